@@ -1,0 +1,108 @@
+"""Dense semantic correspondence and the warp (Eq. 3-4)."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .errors import InputError
+from .images import alpha_of, item, paired_count, product, resample, size_of
+from .settings import DEFAULTS
+
+CHUNK_ELEMENTS = 1 << 23
+"""The most correlations held at once, so that memory does not grow with the square of the pixels."""
+
+
+@dataclass(frozen=True)
+class Warp:
+    image: Tensor
+    """The reference's colours on the content's layout."""
+    confidence: Tensor
+    """B1HW: the correlation of each place's best match, from 0 (none) to 1."""
+
+
+def descriptors(features: Tensor) -> Tensor:
+    """BCHW features as centred unit vectors, (batch, positions, C); their products are Eq. 3."""
+    vectors = features.flatten(2).transpose(1, 2).float()
+    return F.normalize(vectors - vectors.mean(-1, keepdim=True), dim=-1)
+
+
+def attend(queries: Tensor, keys: Tensor, values: Tensor, temperature: float, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """Eq. 4 on matrices with a row per position, each key counting by its weight. Also each best correlation."""
+    carried, best = [], []
+    for rows in queries.split(max(1, CHUNK_ELEMENTS // len(keys))):
+        correlation = rows @ keys.T
+        carried.append(torch.add(weights.log(), correlation, alpha=1 / temperature).softmax(-1) @ values)
+        best.append(correlation.amax(-1, keepdim=True))
+    return torch.cat(carried), torch.cat(best)
+
+
+def check_lends(reference_mask: Tensor | None) -> None:
+    if reference_mask is not None and not reference_mask.flatten(1).any(1).all():
+        raise InputError("The reference mask is empty, so no part can lend its colour; paint some or disconnect it.")
+
+
+@dataclass(frozen=True)
+class Side:
+    """One of the two pictures of a warp."""
+
+    image: Tensor
+    features: Tensor
+    mask: Tensor | None = None
+    """On the content, what is replaced; on the reference, what lends colour."""
+    parts: Tensor | None = None
+    """With a map of parts on both sides, each part matches only its like."""
+
+    def batches(self, name: str) -> dict[str, Tensor | None]:
+        return {name: self.image, f"{name}_mask": self.mask, f"{name}_regions": self.parts}
+
+    def item(self, index: int) -> "Side":
+        return Side(
+            item(self.image, index), item(self.features, index), item(self.mask, index), item(self.parts, index)
+        )
+
+    def cells(self, values: Tensor) -> Tensor:
+        """A row of `values` for each feature cell."""
+        return resample(values, size_of(self.features))[0].flatten(1).T.to(self.features.device)
+
+    def labels(self) -> Tensor:
+        if self.parts is None:
+            return torch.zeros_like(self.features[0, 0], dtype=torch.long).flatten()
+        return self.cells(self.parts).argmax(1)
+
+
+def warp(content: Side, reference: Side, temperature: float = DEFAULTS.temperature) -> Warp:
+    """Warp the reference onto the content. What it has no match for, or hides, keeps the content's colour."""
+    if (content.parts is None) != (reference.parts is None):
+        raise InputError("Only one picture has regions; give them for both the content and the reference, or neither.")
+    check_lends(reference.mask)
+    count = paired_count(**content.batches("content"), **reference.batches("reference"))
+    images, confidences = zip(
+        *(_warp(content.item(n), reference.item(n), temperature) for n in range(count)), strict=True
+    )
+    return Warp(torch.cat(images), torch.cat(confidences))
+
+
+def _warp(content: Side, reference: Side, temperature: float) -> tuple[Tensor, Tensor]:
+    queries, keys = descriptors(content.features)[0], descriptors(reference.features)[0]
+    alpha = alpha_of(reference.image)
+    alpha = torch.ones_like(reference.image[:, :1]) if alpha is None else alpha
+    colours = torch.cat([reference.image[:, :3] * alpha, alpha], dim=1)
+    # No antialiasing: the weights were trained on warps made so.
+    colours = reference.cells(F.interpolate(colours, size_of(reference.features), mode="bilinear"))
+    weights = torch.ones_like(keys[:, 0]) if reference.mask is None else reference.cells(reference.mask)[:, 0]
+    # A cell that the mask only grazes has mostly other colours.
+    weights = weights * (weights >= weights.max() / 2)
+    ours, theirs = content.labels(), reference.labels()
+    cells = queries.new_zeros(len(queries), 5)
+    for label in ours.unique():
+        here, there = ours == label, (theirs == label) & (weights > 0)
+        if there.any():
+            cells[here] = torch.cat(attend(queries[here], keys[there], colours[there], temperature, weights[there]), 1)
+    small = cells.T.unflatten(1, size_of(content.features))[None].to(content.image)
+    size, own = size_of(content.image), content.image[:, :3]
+    colour, covered, confidence = F.interpolate(small, size, mode="bilinear").clamp(0, 1).split([3, 1, 1], dim=1)
+    image = (colour + (1 - covered) * own).clamp(0, 1)
+    mask = product(content.mask, alpha_of(content.image), size=size)
+    return image if mask is None else torch.lerp(own, image, mask.to(own)), confidence * covered
