@@ -1,0 +1,63 @@
+"""The guided filter (He et al. 2010) as a map: fitted on a small picture, then read off a large one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .images import size_of
+from .smoothing import box
+
+STRIP_PIXELS = 1 << 16
+"""Strips this small stay in the CPU's cache, and keep memory flat at any size."""
+
+
+@dataclass(frozen=True)
+class LocalMap:
+    """For each place, an affine function of the RGB there."""
+
+    coefficients: Tensor
+    """(outputs, 4, height, width): the slopes on red, green and blue, then the constant."""
+
+    @classmethod
+    def fit(cls, guide: Tensor, target: Tensor, radius: int, edge: float, prior: Tensor | None = None) -> "LocalMap":
+        """Least squares in each window. Where the guide varies by less than `edge`, slopes tend to `prior` or 0."""
+        colours, values = guide[0] - 0.5, target[0]
+
+        def mean(x: Tensor) -> Tensor:
+            return box(x.reshape(1, -1, *size_of(x)), radius).contiguous().view(x.shape)
+
+        colour_mean, value_mean = mean(colours), mean(values)
+        spread = mean(colours[:, None] * colours) - colour_mean[:, None] * colour_mean
+        spread = spread + edge**2 * torch.eye(3).to(spread)[..., None, None]
+        joint = mean(values[:, None] * colours) - value_mean[:, None] * colour_mean
+        if prior is not None:
+            joint = joint + edge**2 * prior
+        # A symmetric 3x3 inverse is the cross products of its rows over the determinant.
+        first, second = spread.roll(-1, 0), spread.roll(-2, 0)
+        adjugate = first.roll(-1, 1) * second.roll(-2, 1) - first.roll(-2, 1) * second.roll(-1, 1)
+        slopes = (joint[:, :, None] * adjugate).sum(1) / (adjugate[0] * spread[0]).sum(0)
+        constant = value_mean - (slopes * (colour_mean + 0.5)).sum(1)
+        return cls(mean(torch.cat([slopes, constant[:, None]], dim=1)))
+
+    def strips(self, image: Tensor) -> Iterator[tuple[slice, Tensor]]:
+        """The map's outputs, (outputs, rows, width), on one picture of any size, a few rows at a time."""
+        height, width = size_of(image)
+        coefficients = self.coefficients.to(image.device)
+        last = coefficients.shape[2] - 1
+        position = ((torch.arange(height, device=image.device) + 0.5) * ((last + 1) / height) - 0.5).clamp(0, last)
+        above, share = position.long(), position.frac()[:, None]
+        step = max(1, STRIP_PIXELS // width * (1 if image.device.type == "cpu" else 32))
+        for top in range(0, height, step):
+            rows = slice(top, top + step)
+            start, stop = int(above[rows][0]), int(above[rows][-1]) + 2
+            near = coefficients[:, :, start:stop]
+            near = F.interpolate(near, (near.shape[2], width), mode="bilinear")
+            upper, lower = (near.index_select(2, (above[rows] + n).clamp(max=last) - start) for n in (0, 1))
+            here = upper.lerp_(lower, share[rows])
+            values = here[:, 3]
+            for channel, plane in enumerate(image[0, :3, rows].contiguous()):
+                values.addcmul_(here[:, channel], plane)
+            yield rows, values
