@@ -1,0 +1,88 @@
+"""Scores the instant engine beside its peers, and its regions, on a folder of NAME.jpg with NAME.png labels."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import scores
+import torch
+from peers import Method, color_matcher, transfer_color
+from PIL import Image, ImageOps
+from table import header, row
+from torch import Tensor
+from tqdm import tqdm
+
+from dgpst import InstantEngine
+from dgpst.colour import to_lab
+from dgpst.images import size_of
+from dgpst.parts import read_labels
+from dgpst.regions import to_labels
+
+
+def pixels(picture: Image.Image) -> Tensor:
+    return torch.from_numpy(np.array(picture.convert("RGB"))).movedim(-1, 0)[None] / 255
+
+
+def lab(image: Tensor) -> np.ndarray:
+    """As the picture would be after saving with 8 bits."""
+    return to_lab((image.clamp(0, 1) * 255).round() / 255)[0].movedim(0, -1).double().numpy()
+
+
+def labels(photo: Path) -> np.ndarray:
+    return read_labels(photo.with_suffix(".png"))[0, 0].numpy()
+
+
+def figures(method: Method, photo: Path, next_photo: Path) -> list[float]:
+    """A portrait takes the next one's look; its grey copy takes its own, mirrored, turned and enlarged."""
+    picture = Image.open(photo)
+    content, reference = pixels(picture), pixels(Image.open(next_photo))
+    moved = ImageOps.crop(ImageOps.mirror(picture).rotate(8, Image.Resampling.BICUBIC), picture.width // 14)
+    result, before = lab(method(content, reference)), lab(content)
+    return [
+        scores.region_error(result, labels(photo), lab(reference), labels(next_photo)),
+        scores.structure(result, before),
+        scores.halo(result, before),
+        scores.colourise_error(lab(method(pixels(picture.convert("L")), pixels(moved))), before),
+    ]
+
+
+def overlaps(engine: InstantEngine, photos: list[Path]) -> np.ndarray:
+    """Each region's intersection over union, with the pixels of all pictures pooled."""
+    counts = np.zeros((2, len(scores.REGIONS)))
+    for photo in tqdm(photos, desc="regions", leave=False):
+        image = pixels(Image.open(photo))
+        both = to_labels(engine.analyse(image).parts, size_of(image))[0, 0].cpu().numpy(), labels(photo)
+        for index, numbers in enumerate(scores.REGIONS.values()):
+            found, true = (np.isin(x, numbers) for x in both)
+            counts[:, index] += (found & true).sum(), (found | true).sum()
+    return counts[0] / counts[1].clip(1)
+
+
+def labelled_photos(parser: argparse.ArgumentParser, folder: Path) -> list[Path]:
+    photos = [photo for photo in sorted(folder.glob("*.jpg")) if photo.with_suffix(".png").exists()]
+    if len(photos) < 2:
+        parser.error(f"{folder} needs at least two NAME.jpg, each with CelebAMask-HQ labels in NAME.png")
+    return photos
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--no-peers", action="store_true")
+    given = parser.parse_args()
+    photos = labelled_photos(parser, given.folder)
+    engine = InstantEngine.load()
+    methods: dict[str, Method] = {"DGPST instant": engine.transfer}
+    if not given.no_peers:
+        methods |= transfer_color("reinhard_lab", "mkl_lab", "histogram") | color_matcher("mkl", "hm-mkl-hm")
+    header(f"{len(photos)} pairs", "region_error", "structure", "halo", "colourise_error")
+    for name, method in methods.items():
+        pairs = tqdm(list(zip(photos, [*photos[1:], photos[0]], strict=True)), desc=name, leave=False)
+        region, structure, halo, colourise = np.mean([figures(method, *pair) for pair in pairs], axis=0)
+        row(name, f"{region:.2f}", f"{structure:.3f}", f"{halo:.2f}", f"{colourise:.2f}")
+    header("", *scores.REGIONS)
+    row("IoU", *(f"{value:.2f}" for value in overlaps(engine, photos)))
+
+
+if __name__ == "__main__":
+    main()
