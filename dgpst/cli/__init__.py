@@ -1,0 +1,25 @@
+"""The `dgpst` command."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from ..errors import InputError
+from .arguments import parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parser().parse_args(argv)
+    for library in ("TRANSFORMERS", "DIFFUSERS"):
+        os.environ.setdefault(f"{library}_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    # Imported late, so that --help and a mistyped option answer without loading torch.
+    from . import commands
+
+    try:
+        return getattr(commands, arguments.command)(arguments)
+    except InputError as error:
+        print(f"dgpst: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

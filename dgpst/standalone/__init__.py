@@ -1,0 +1,1 @@
+"""The full method outside ComfyUI, on diffusers. Needs the `diffusion` extra."""
