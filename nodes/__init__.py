@@ -1,0 +1,32 @@
+"""The ComfyUI side of the pack. Nodes convert, call `dgpst` and wrap the result."""
+
+from comfy_api.latest import ComfyExtension, io
+
+from .folders import install_examples, register_model_folders
+from .guidance import HaarControlNetApply, StyleAdapter
+from .instant import Finish, InstantTransfer
+from .latent import DDIMInverse, LatentInit
+from .loaders import WeightsLoader
+from .regions import PortraitRegions
+from .sizing import WorkingSize
+from .warp import SemanticWarp
+
+
+class DGPSTExtension(ComfyExtension):
+    async def on_load(self) -> None:
+        register_model_folders()
+        install_examples()
+
+    async def get_node_list(self) -> list[type[io.ComfyNode]]:
+        return [
+            InstantTransfer,
+            PortraitRegions,
+            Finish,
+            WeightsLoader,
+            WorkingSize,
+            SemanticWarp,
+            HaarControlNetApply,
+            StyleAdapter,
+            DDIMInverse,
+            LatentInit,
+        ]

@@ -1,0 +1,90 @@
+"""Adds an image prompt to a MODEL's cross-attention, beside whatever else patches it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import comfy.ldm.modules.attention
+import torch
+from comfy.model_patcher import ModelPatcher, set_model_options_patch_replace
+from comfy.patcher_extension import WrappersMP
+from torch import Tensor
+
+from ..dgpst.adapter import LAYERS, ImagePrompt
+from ..dgpst.images import paired_count, resample
+
+Handler = Callable[[Tensor, Tensor, Tensor, dict[str, Any]], Tensor]
+
+BLOCKS = dict(
+    zip(
+        LAYERS,
+        [*(("input", n) for n in (1, 2, 4, 5, 7, 8)), *(("output", n) for n in range(3, 12)), ("middle", 0)],
+        strict=True,
+    )
+)
+
+
+@dataclass(frozen=True)
+class PromptPatch:
+    """Clones of a MODEL share their patches, so this never changes once it is made."""
+
+    positive: ImagePrompt
+    negative: ImagePrompt
+    mask: Tensor | None = None
+    sigma_start: float = math.inf
+    sigma_end: float = 0.0
+
+    def applied_to(self, model: ModelPatcher) -> ModelPatcher:
+        patched = model.clone()
+        patched.add_wrapper_with_key(WrappersMP.OUTER_SAMPLE, "dgpst", self._install)
+        return patched
+
+    def _install(self, executor: Any, *args: Any, **kwargs: Any) -> Any:
+        """An attn2 slot holds one handler, so wait until sampling starts and wrap whichever is there by then."""
+        guider = executor.class_obj
+        device, dtype = guider.model_patcher.load_device, guider.model_patcher.model.get_dtype_inference()
+        run = replace(self, positive=self.positive.to(device, dtype), negative=self.negative.to(device, dtype))
+        present = guider.model_options["transformer_options"].get("patches_replace", {}).get("attn2", {})
+        for layer, block in BLOCKS.items():
+            handler = _Handler(present.get((*block, 0), present.get(block, _text_attention)), partial(run._term, layer))
+            set_model_options_patch_replace(guider.model_options, handler, "attn2", *block, 0)
+        return executor(*args, **kwargs)
+
+    def _term(self, layer: int, query: Tensor, options: dict[str, Any]) -> Tensor | None:
+        # Reading sigma waits for the GPU, so only do it when there is a window.
+        windowed = self.sigma_start < 1e8 or self.sigma_end > 0
+        if windowed and not self.sigma_end <= float(options["sigmas"][0]) <= self.sigma_start:
+            return None
+        kinds = options["cond_or_uncond"]
+        terms = [
+            (self.negative if kind == 1 else self.positive).attend(layer, rows, options["n_heads"])
+            for kind, rows in zip(kinds, query.chunk(len(kinds)), strict=True)
+        ]
+        if self.mask is not None:
+            paired_count(latent=terms[0], attention_mask=self.mask)
+            weights = resample(self.mask, tuple(options["activations_shape"][-2:])).flatten(2).transpose(1, 2).to(query)
+            terms = [term * weights[: len(term)] for term in terms]
+        return torch.cat(terms)
+
+
+@dataclass(frozen=True)
+class _Handler:
+    previous: Handler
+    term: Callable[[Tensor, dict[str, Any]], Tensor | None]
+
+    def __call__(self, q: Tensor, k: Tensor, v: Tensor, options: dict[str, Any]) -> Tensor:
+        result, term = self.previous(q, k, v, options), self.term(q, options)
+        return result if term is None else result + term
+
+    def to(self, target: torch.device | torch.dtype) -> "_Handler":
+        """ComfyUI moves patches that have a `to`; the one that we wrap still expects that."""
+        move = getattr(self.previous, "to", None)
+        return replace(self, previous=move(target)) if move else self
+
+
+def _text_attention(q: Tensor, k: Tensor, v: Tensor, options: dict[str, Any]) -> Tensor:
+    return comfy.ldm.modules.attention.optimized_attention(
+        q, k, v, options["n_heads"], attn_precision=options["attn_precision"], transformer_options=options
+    )

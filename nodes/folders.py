@@ -1,0 +1,60 @@
+"""Where the pack's files are in a ComfyUI installation."""
+
+import logging
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import folder_paths
+
+from ..dgpst.errors import InputError
+
+# Not "examples": ComfyUI would serve a folder of that name as the pack's workflows.
+EXAMPLES = Path(__file__).parent.parent / "pictures"
+SHOOT, SHOOT_PICTURES = "dgpst_shoot", ("dgpst_astronaut.png", "dgpst_grace_hopper.jpg")
+WEIGHTS = "dgpst"
+DINOV2 = "dinov2"
+PARSERS = "face_parsing"
+
+
+def register_model_folders() -> None:
+    for kind in (WEIGHTS, DINOV2, PARSERS):
+        folder_paths.add_model_folder_path(kind, str(Path(folder_paths.models_dir, kind)))
+    with suppress(OSError):
+        Path(folder_paths.models_dir, WEIGHTS).mkdir(parents=True, exist_ok=True)
+
+
+def install_examples() -> None:
+    """Load Image reads only the input folder, so the workflows' pictures are copied there. Nothing is replaced."""
+    inputs = Path(folder_paths.get_input_directory())
+    try:
+        inputs.mkdir(parents=True, exist_ok=True)
+        for example in EXAMPLES.glob("dgpst_*"):
+            if not (inputs / example.name).exists():
+                shutil.copyfile(example, inputs / example.name)
+        if not (inputs / SHOOT).exists():
+            (inputs / SHOOT).mkdir()
+            for name in SHOOT_PICTURES:
+                shutil.copyfile(EXAMPLES / name, inputs / SHOOT / name)
+    except OSError as error:
+        logging.warning("DGPST could not copy its example pictures to %s: %s", inputs, error)
+
+
+def model_folders(kind: str, holds: Callable[[Path], bool]) -> dict[str, Path]:
+    """The folders of this kind with a file that `holds` accepts, by the name that a widget shows."""
+    found: dict[str, Path] = {}
+    for root in folder_paths.get_folder_paths(kind):
+        files, _ = folder_paths.recursive_search(root, excluded_dir_names=[".git", "__MACOSX"])
+        for file in filter(holds, map(Path, files)):
+            found.setdefault(file.parent.as_posix(), Path(root, file.parent))
+    return dict(sorted(found.items()))
+
+
+def missing_folder(kind: str, name: str, remedy: str) -> InputError:
+    searched = " or ".join(folder_paths.get_folder_paths(kind))
+    return InputError(f"There are no model files in a folder '{name}' under {searched}; {remedy}.")
+
+
+def input_pngs() -> list[str]:
+    return sorted(path.name for path in Path(folder_paths.get_input_directory()).glob("*.[pP][nN][gG]"))

@@ -1,0 +1,145 @@
+"""The two conditions of the sampler: structure through the ControlNet, style through the adapter."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import comfy.utils
+import torch
+from comfy_api.latest import io
+from torch import Tensor
+
+import nodes as comfy_nodes
+
+from ..dgpst.errors import InputError
+from ..dgpst.images import hide, paired_count, resize, scaled, size_of
+from ..dgpst.settings import DEFAULTS, Framing
+from ..dgpst.wavelet import HINT_CHANNELS, haar_hint
+from .attention import PromptPatch
+from .models import Adapters, blank_hidden, check_clip_vision, picture_hidden
+from .sockets import CATEGORY, AdaptersSocket, fraction_input, framing_input, from_image, from_mask, window_inputs
+from .unet import check_sd15
+
+
+def _fitted_hint(picture: Tensor, fitted: Tensor) -> Tensor:
+    """The hint for `fitted`, which is ComfyUI's resize of the picture (or of a tile of it) to the latent's size."""
+    height, width = size_of(fitted)
+    fit = partial(comfy.utils.common_upscale, width=width, height=height, upscale_method="bicubic", crop="center")
+    shrink = max(height / picture.shape[-2], width / picture.shape[-1])
+    # ComfyUI shrinks without antialiasing, and the Haar bands would take the aliasing for detail.
+    if shrink < 1 and torch.equal(fitted, fit(picture).to(fitted)):
+        fitted = fit(resize(picture, scaled(size_of(picture), shrink)))
+    return haar_hint(fitted.float().clamp(0, 1))
+
+
+class HaarControlNetApply(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="DGPST_HaarControlNetApply",
+            display_name="Haar High-Frequency ControlNet Apply",
+            category=CATEGORY,
+            description="Holds the portrait's edges and fine detail in place, and leaves its colours free.",
+            inputs=[
+                io.Conditioning.Input("positive", tooltip="The text."),
+                io.Conditioning.Input("negative", tooltip="Unused by a sampler at CFG 1, as in the paper."),
+                io.ControlNet.Input("control_net", tooltip="The 9-channel ControlNet from Load DGPST Weights."),
+                io.Image.Input("image", tooltip="The content portrait. It is fitted to the latent, at any size."),
+                fraction_input(
+                    "strength", DEFAULTS.control_strength, "How firmly detail is held; 0.4 suits photo to sketch.", 10
+                ),
+                *window_inputs(),
+            ],
+            outputs=[
+                io.Conditioning.Output(display_name="positive", tooltip="For the sampler."),
+                io.Conditioning.Output(display_name="negative", tooltip="For the sampler."),
+            ],
+        )
+
+    @classmethod
+    def execute(
+        cls,
+        positive: Any,
+        negative: Any,
+        control_net: Any,
+        image: Tensor,
+        strength: float = DEFAULTS.control_strength,
+        start_percent: float = 0.0,
+        end_percent: float = 1.0,
+    ) -> io.NodeOutput:
+        hint_block = getattr(getattr(control_net, "control_model", None), "input_hint_block", None)
+        channels = hint_block[0].in_channels if hint_block else None
+        if channels != HINT_CHANNELS:
+            found = f"takes {channels} hint channels" if channels else "is of another kind"
+            raise InputError(
+                f"This ControlNet {found}; the Haar hint has {HINT_CHANNELS}, so use the one from Load DGPST Weights."
+            )
+        picture = hide(from_image(image))[:, :3]
+        # The hint stays RGB until the sampler knows its size: Haar bands do not survive resizing.
+        control = control_net.copy()
+        control.upscale_algorithm = "bicubic"
+        control.preprocess_image = partial(_fitted_hint, picture)
+        applied = comfy_nodes.ControlNetApplyAdvanced().apply_controlnet(  # pyright: ignore[reportAttributeAccessIssue]
+            positive, negative, control, picture.movedim(1, -1), strength, start_percent, end_percent
+        )
+        return io.NodeOutput(*applied)
+
+
+class StyleAdapter(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="DGPST_StyleAdapter",
+            display_name="DGPST Style Adapter",
+            category=CATEGORY,
+            description="Makes the model paint in a picture's look. It stacks with LoRAs, IPAdapter and itself.",
+            inputs=[
+                io.Model.Input("model", tooltip="An SD 1.5 model."),
+                AdaptersSocket.Input("adapters", tooltip="From Load DGPST Weights."),
+                io.ClipVision.Input("clip_vision", tooltip="CLIP ViT-H/14."),
+                io.Image.Input("reference", tooltip="The warped reference; across domains, the unwarped one."),
+                fraction_input("strength", DEFAULTS.style_strength, "The picture's weight beside the text's.", 5),
+                fraction_input("gamma", DEFAULTS.gamma, "From the content's own look (0) to the reference's (1)."),
+                *window_inputs(),
+                framing_input(),
+                io.Image.Input("content", optional=True, tooltip="The content portrait; needed when gamma is below 1."),
+                io.Mask.Input("attention_mask", optional=True, tooltip="Where in the result the style acts."),
+            ],
+            outputs=[io.Model.Output(tooltip="For the sampler. Give DDIM Inverse the model without this.")],
+        )
+
+    @classmethod
+    def execute(
+        cls,
+        model: Any,
+        adapters: Adapters,
+        clip_vision: Any,
+        reference: Tensor,
+        strength: float = DEFAULTS.style_strength,
+        gamma: float = DEFAULTS.gamma,
+        start_percent: float = 0.0,
+        end_percent: float = 1.0,
+        framing: Framing = DEFAULTS.framing,
+        content: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+    ) -> io.NodeOutput:
+        check_sd15(model)
+        check_clip_vision(clip_vision, adapters.style)
+        if gamma != 1 and content is None:
+            raise InputError(f"Gamma {gamma} mixes in the content's own look; connect content, or set gamma to 1.")
+        if strength == 0:
+            return io.NodeOutput(model)
+        pictures = [reference] if gamma == 1 or content is None else [reference, content]
+        paired_count(reference=reference, content=pictures[-1])
+        device, offload = adapters.style.device, adapters.style.patcher.offload_device
+        hidden = [picture_hidden(clip_vision, from_image(picture), framing).to(device) for picture in pictures]
+        blank = blank_hidden(clip_vision).to(device)
+        adapter = adapters.style.loaded()
+        positive, negative = (
+            replace(prompt, strength=strength).to(offload) for prompt in (adapter(*hidden, gamma=gamma), adapter(blank))
+        )
+        to_sigma = model.get_model_object("model_sampling").percent_to_sigma
+        patch = PromptPatch(
+            positive, negative, from_mask(attention_mask), to_sigma(start_percent), to_sigma(end_percent)
+        )
+        return io.NodeOutput(patch.applied_to(model))

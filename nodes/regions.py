@@ -1,0 +1,103 @@
+"""Portrait Regions."""
+
+from pathlib import Path
+
+import comfy.utils
+import folder_paths
+import torch
+from comfy_api.latest import io
+from torch import Tensor
+
+from ..dgpst.images import item, paired_count, resample, size_of
+from ..dgpst.parts import PARTS, from_labels, painted, read_labels
+from ..dgpst.regions import matte
+from ..dgpst.settings import DINOV2
+from . import folders
+from .models import dinov2_input, instant_engine, load_parser, parser_names
+from .sockets import CATEGORY, RegionsSocket, from_image, from_mask, to_mask, transparency_input
+
+BUILT_IN = "built-in"
+NO_FILE = "none"
+CHOICES = {
+    "background": "The backdrop.",
+    "skin": "The face's skin. Add ears and neck for all skin.",
+    "hair": "The hair of the head.",
+    "lips": "Both lips, without the teeth.",
+    "eyes": "Whites and irises.",
+    "brows": "Both eyebrows.",
+    "neck": "The neck, and other bare skin below the face.",
+    "clothes": "What is worn below the head.",
+    "ears": "Both ears.",
+    "mouth": "The teeth, and what else shows between the lips.",
+    "hat": "What is worn on the head.",
+    "glasses": "Frames, and dark lenses.",
+    "beard": "A beard or moustache. Stubble is skin.",
+}
+
+
+class PortraitRegions(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="DGPST_PortraitRegions",
+            display_name="Portrait Regions",
+            category=CATEGORY,
+            description="A mask of the chosen parts of a portrait, and the map of all its parts.",
+            inputs=[
+                io.Image.Input("image", tooltip="A portrait."),
+                *(io.Boolean.Input(name, default=name == "hair", tooltip=text) for name, text in CHOICES.items()),
+                io.Combo.Input(
+                    "parser",
+                    options=[BUILT_IN, *parser_names()],
+                    tooltip="Or a SegFormer in models/face_parsing. The named one is fetched, and is non-commercial.",
+                ),
+                io.Combo.Input(
+                    "label_map",
+                    options=[NO_FILE, *folders.input_pngs()],
+                    tooltip="A PNG of CelebAMask-HQ numbers in the input folder, used in place of any parser.",
+                ),
+                io.Combo.Input("mask_is", options=list(PARTS), default="hair", tooltip="The part that `mask` marks."),
+                dinov2_input(),
+                io.Mask.Input("mask", optional=True, tooltip="Your own correction: this area becomes `mask_is`."),
+                RegionsSocket.Input("regions", optional=True, tooltip="Start from another Portrait Regions' map."),
+                transparency_input(),
+            ],
+            outputs=[
+                io.Mask.Output(display_name="mask", tooltip="The chosen parts, at the picture's size."),
+                RegionsSocket.Output(display_name="regions", tooltip="Every part, for the warp or the instant node."),
+            ],
+        )
+
+    @classmethod
+    def fingerprint_inputs(cls, label_map: str = NO_FILE, **_: object) -> int:
+        return 0 if label_map == NO_FILE else Path(folder_paths.get_annotated_filepath(label_map)).stat().st_mtime_ns
+
+    @classmethod
+    def execute(
+        cls,
+        image: Tensor,
+        parser: str = BUILT_IN,
+        label_map: str = NO_FILE,
+        mask_is: str = "hair",
+        dinov2: str = DINOV2,
+        mask: Tensor | None = None,
+        regions: Tensor | None = None,
+        transparency: Tensor | None = None,
+        **chosen: bool,
+    ) -> io.NodeOutput:
+        image, mask = from_image(image, transparency), from_mask(mask)
+        if regions is None and label_map != NO_FILE:
+            regions = from_labels(read_labels(Path(folder_paths.get_annotated_filepath(label_map))))
+        count = paired_count(image=image, mask=mask, regions=regions)
+        progress = comfy.utils.ProgressBar(count)
+        masks, maps = [], []
+        for index in range(count):
+            one, parts = item(image, index), item(regions, index)
+            if parts is None:
+                parts = instant_engine(dinov2).analyse(one).parts if parser == BUILT_IN else load_parser(parser)(one)
+            if mask is not None:
+                parts = painted(parts, resample(item(mask, index), size_of(parts)).to(parts), mask_is)
+            masks.append(matte(parts, [name for name in CHOICES if chosen.get(name)], one))
+            maps.append(resample(parts, size_of(maps[0] if maps else parts)).cpu())
+            progress.update(1)
+        return io.NodeOutput(to_mask(torch.cat(masks)), torch.cat(maps))

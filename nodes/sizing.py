@@ -1,0 +1,29 @@
+"""Brings a picture to the size that the diffusion nodes work at."""
+
+from comfy_api.latest import io
+from torch import Tensor
+
+from ..dgpst.images import to_working_size
+from ..dgpst.settings import SIZE
+from .sockets import CATEGORY, from_image, size_input, to_image, transparency_input
+
+
+class WorkingSize(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="DGPST_WorkingSize",
+            display_name="DGPST Working Size",
+            category=CATEGORY,
+            description="Scales a picture by its short side, to sides that are multiples of 16. Nothing is cropped.",
+            inputs=[
+                io.Image.Input("image", tooltip="A picture of any size."),
+                size_input("The short side; the weights were trained at 512. 0 keeps the picture's own."),
+                transparency_input(),
+            ],
+            outputs=[io.Image.Output(tooltip="The picture at the working size.")],
+        )
+
+    @classmethod
+    def execute(cls, image: Tensor, size: int = SIZE, transparency: Tensor | None = None) -> io.NodeOutput:
+        return io.NodeOutput(to_image(to_working_size(from_image(image, transparency), size)))

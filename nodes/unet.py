@@ -1,0 +1,109 @@
+"""Runs the core's steps on a MODEL. All go through ComfyUI's sampler, so LoRAs and offloading apply."""
+
+from collections.abc import Callable
+from typing import Any
+
+import comfy.model_base
+import comfy.samplers
+import latent_preview
+import torch
+from comfy.model_patcher import ModelPatcher
+from comfy.patcher_extension import WrappersMP
+from torch import Tensor
+
+from ..dgpst import ddim
+from ..dgpst.adapter import ImagePrompt
+from ..dgpst.errors import InputError
+from .attention import PromptPatch
+
+FEATURE_BLOCK = ("output", 9)
+"""The input of this block is the output of diffusers' `up_blocks[2]`."""
+
+
+class _TappedError(Exception):
+    """Leaves the UNet once the features are in hand."""
+
+
+def check_sd15(model: ModelPatcher) -> None:
+    base = model.model
+    config = base.model_config.unet_config
+    if config.get("context_dim") != 768 or config.get("model_channels") != 320:
+        raise InputError(f"This is a {type(base.model_config).__name__} model; DGPST needs an SD 1.5 checkpoint.")
+    if config["in_channels"] != 4:
+        raise InputError(
+            f"This is an inpainting or editing model with {config['in_channels']} input channels; "
+            "DGPST needs a plain SD 1.5 checkpoint."
+        )
+
+
+def sigma_table(model: ModelPatcher) -> Tensor:
+    """The noise level of each training timestep."""
+    if model.model.model_type not in (comfy.model_base.ModelType.EPS, comfy.model_base.ModelType.V_PREDICTION):
+        raise InputError(
+            f"This {type(model.model.model_config).__name__} model has no DDIM timesteps; use an SD 1.5 checkpoint."
+        )
+    sampling: Any = model.get_model_object("model_sampling")
+    return sampling.sigmas.cpu()
+
+
+def _run(
+    model: ModelPatcher,
+    conditioning: Any,
+    latent: Tensor,
+    sigmas: list[float],
+    steps: Callable[[ddim.Denoiser, Tensor], Tensor],
+) -> Tensor:
+    """Hand `steps` a denoiser without guidance, and the latent in the model's scale."""
+
+    def sampler(network: Any, x: Tensor, sigmas: Tensor, extra_args: dict[str, Any], **_: Any) -> Tensor:
+        return steps(lambda x, sigma: network(x, x.new_full((len(x),), sigma), **extra_args), x)
+
+    return comfy.samplers.sample(
+        model,
+        torch.zeros_like(latent),
+        conditioning,
+        conditioning,
+        1.0,
+        model.load_device,
+        comfy.samplers.KSAMPLER(sampler),
+        torch.tensor(sigmas),
+        latent_image=latent,
+        seed=0,
+    )
+
+
+def invert(model: ModelPatcher, conditioning: Any, latent: Tensor, schedule: ddim.Schedule) -> Tensor:
+    count = len(schedule.up) - 1
+    report = latent_preview.prepare_callback(model, count)
+
+    def steps(denoise: ddim.Denoiser, x: Tensor) -> Tensor:
+        return ddim.invert(denoise, x, schedule, lambda step, clean: report(step, clean, clean, count))
+
+    return _run(model, conditioning, latent, schedule.up, steps)
+
+
+def features(model: ModelPatcher, conditioning: Any, latent: Tensor, prompt: ImagePrompt) -> Tensor:
+    """The third up block's output for one clean latent."""
+    tapped: list[Tensor] = []
+
+    def tap(h: Tensor, skip: Tensor, options: dict[str, Any]) -> tuple[Tensor, Tensor]:
+        if options["block"] == FEATURE_BLOCK:
+            tapped.append(h[:1].float())
+            raise _TappedError
+        return h, skip
+
+    def stop_here(executor: Any, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        # If the exception left the sampler, ComfyUI would skip its clean-up.
+        try:
+            return executor(x, *args, **kwargs)
+        except _TappedError:
+            return x
+
+    model = PromptPatch(prompt, prompt).applied_to(model)
+    model.set_model_output_block_patch(tap)
+    # A compiled UNet keeps the patches that it was traced with, and would miss the tap.
+    model.remove_wrappers_with_key(WrappersMP.APPLY_MODEL, "torch.compile")
+    model.add_wrapper_with_key(WrappersMP.APPLY_MODEL, "dgpst", stop_here)
+    sigma = float(sigma_table(model)[ddim.FEATURE_TIMESTEP])
+    _run(model, conditioning, latent, [sigma, 0.0], lambda denoise, x: denoise(x, sigma))
+    return tapped[0]

@@ -1,0 +1,116 @@
+"""Semantic Correspondence Warp."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from comfy_api.latest import io
+from torch import Tensor
+
+from ..dgpst.correspondence import Side, warp
+from ..dgpst.errors import InputError
+from ..dgpst.images import hide, paired_count, to_working_size
+from ..dgpst.settings import DEFAULTS, DINOV2, Framing
+from . import unet
+from .models import Adapters, check_clip_vision, dinov2_input, instant_engine, picture_hidden
+from .sockets import CATEGORY, AdaptersSocket, RegionsSocket, framing_input, from_image, from_mask, to_image, to_mask
+
+
+def _unet_features(
+    image: Tensor, framing: Framing, model: Any, vae: Any, clip_vision: Any, conditioning: Any, adapters: Adapters
+) -> Tensor:
+    # The VAE would crop other sizes, and the features would then sit beside their pixels.
+    image = to_working_size(image, 0) if image.shape[-1] % 8 or image.shape[-2] % 8 else image
+    hidden = picture_hidden(clip_vision, image, framing).to(adapters.semantic.device)
+    prompt = adapters.semantic.loaded()(hidden)
+    return unet.features(model, conditioning, vae.encode(image[:, :3].movedim(1, -1)), prompt)
+
+
+class SemanticWarp(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        needed = "for diffusion features."
+        alike = "for both pictures: each part then matches only its like."
+        return io.Schema(
+            node_id="DGPST_SemanticWarp",
+            display_name="Semantic Correspondence Warp",
+            category=CATEGORY,
+            description="Rearranges the reference so that its hair, skin, lips and backdrop lie on the content's.",
+            inputs=[
+                io.Image.Input("content", tooltip="The portrait whose layout the result has."),
+                io.Image.Input("reference", tooltip="The portrait that lends its colours."),
+                io.Combo.Input(
+                    "features",
+                    options=["auto", "diffusion", "dinov2"],
+                    tooltip="What the match rests on. auto: diffusion if its inputs are connected, else DINOv2.",
+                ),
+                io.Float.Input(
+                    "temperature",
+                    default=DEFAULTS.temperature,
+                    min=0.001,
+                    max=1.0,
+                    step=0.001,
+                    tooltip="Low takes each colour from the best match; high averages many and is smoother.",
+                ),
+                framing_input(),
+                dinov2_input(),
+                io.Model.Input("model", optional=True, tooltip=f"An SD 1.5 model, {needed}"),
+                io.Vae.Input("vae", optional=True, tooltip=f"The model's VAE, {needed}"),
+                io.ClipVision.Input("clip_vision", optional=True, tooltip=f"CLIP ViT-H/14, {needed}"),
+                io.Conditioning.Input("conditioning", optional=True, tooltip=f"The text alone, {needed}"),
+                AdaptersSocket.Input("adapters", optional=True, tooltip=f"From Load DGPST Weights, {needed}"),
+                io.Mask.Input("content_mask", optional=True, tooltip="Only this part is replaced; the rest stays."),
+                io.Mask.Input("reference_mask", optional=True, tooltip="Only this part of the reference lends colour."),
+                RegionsSocket.Input("content_regions", optional=True, tooltip=f"From Portrait Regions, {alike}"),
+                RegionsSocket.Input("reference_regions", optional=True, tooltip=f"From Portrait Regions, {alike}"),
+            ],
+            outputs=[
+                io.Image.Output(display_name="warped", tooltip="The reference on the content's layout, at its size."),
+                io.Mask.Output(display_name="confidence", tooltip="Bright where the reference has a close match."),
+            ],
+        )
+
+    @classmethod
+    def execute(
+        cls,
+        content: Tensor,
+        reference: Tensor,
+        features: str = "auto",
+        temperature: float = DEFAULTS.temperature,
+        framing: Framing = DEFAULTS.framing,
+        dinov2: str = DINOV2,
+        model: Any = None,
+        vae: Any = None,
+        clip_vision: Any = None,
+        conditioning: Any = None,
+        adapters: Adapters | None = None,
+        content_mask: Tensor | None = None,
+        reference_mask: Tensor | None = None,
+        content_regions: Tensor | None = None,
+        reference_regions: Tensor | None = None,
+    ) -> io.NodeOutput:
+        content, reference = from_image(content), from_image(reference)
+        paired_count(content=content, reference=reference)
+        inputs: dict[str, Any] = {
+            "model": model,
+            "vae": vae,
+            "clip_vision": clip_vision,
+            "conditioning": conditioning,
+            "adapters": adapters,
+        }
+        missing = [name for name, value in inputs.items() if value is None]
+        if features == "dinov2" or (features == "auto" and len(missing) == len(inputs)):
+            describe = instant_engine(dinov2).finder.dino.last_layer
+        elif missing or adapters is None:
+            raise InputError(f"Diffusion features also need {', '.join(missing)}; connect them, or choose dinov2.")
+        else:
+            unet.check_sd15(model)
+            check_clip_vision(clip_vision, adapters.semantic)
+            describe = partial(_unet_features, framing=framing, **inputs)
+        ours, theirs = (torch.cat([describe(hide(one)) for one in batch.split(1)]) for batch in (content, reference))
+        warped = warp(
+            Side(content, ours, from_mask(content_mask), content_regions),
+            Side(reference, theirs, from_mask(reference_mask), reference_regions),
+            temperature,
+        )
+        return io.NodeOutput(to_image(warped.image), to_mask(warped.confidence))
