@@ -1,0 +1,157 @@
+"""The `dgpst` command."""
+
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from locations import ORACLE, ROOT
+from PIL import Image
+from safetensors.torch import save_file
+from support import cie76, exemplar_mask, psnr, tiny_parser
+
+from dgpst import read_picture, write_picture
+from dgpst.cli import main
+
+CONTENT, REFERENCE = ROOT / "pictures/dgpst_astronaut.png", ROOT / "pictures/dgpst_grace_hopper.jpg"
+
+
+def dgpst(*arguments):
+    return main([str(argument) for argument in arguments])
+
+
+def names(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out.png"
+
+
+@pytest.fixture
+def refused(capsys, out):
+    def check(arguments, *words):
+        assert dgpst(*arguments) == 1
+        message = capsys.readouterr().err.rpartition("dgpst: ")[2]
+        assert message.count("\n") == 1 and all(word in message for word in words), message
+        assert not out.exists()
+
+    return check
+
+
+def test_the_default_is_the_instant_engine_and_needs_no_diffusers(out, engine, astronaut, hopper):
+    script = "import sys; sys.modules['diffusers'] = None; from dgpst.cli import main; sys.exit(main())"
+    subprocess.run([sys.executable, "-c", script, "transfer", CONTENT, REFERENCE, "-o", out], check=True, cwd=ROOT)
+    assert cie76(read_picture(out).pixels, engine.transfer(astronaut, hopper)).mean() < 0.5
+
+
+def test_strength_zero_returns_sixteen_bits_and_alpha_exactly(tmp_path, out, astronaut):
+    write_picture(tmp_path / "deep.tif", torch.cat([astronaut * 0.987, astronaut[:, :1] * 0.9], dim=1), 16)
+    assert dgpst("transfer", tmp_path / "deep.tif", REFERENCE, "-o", out, "--strength", 0) == 0
+    assert torch.equal(read_picture(out).pixels, read_picture(tmp_path / "deep.tif").pixels)
+
+
+def test_only_and_mask(tmp_path, out, astronaut):
+    write_picture(tmp_path / "left.png", (torch.arange(128) < 56).float().expand(1, 1, 128, 128))
+    assert dgpst("transfer", CONTENT, REFERENCE, "-o", out, "--only", "hair,lips", "--mask", tmp_path / "left.png") == 0
+    change = cie76(read_picture(out).pixels, astronaut)[0]
+    assert change[:, 228:].max() == change[200:].max() == 0
+    assert change[:, :220][exemplar_mask("astronaut", astronaut, "hair")[0, 0, :, :220] == 1].mean() > 5
+
+
+def test_a_folder_goes_on_past_a_bad_file_and_loses_no_namesake(tmp_path, capsys, astronaut):
+    for name in ("a.JPG", "a.png", "z é.webp"):
+        write_picture(tmp_path / "in" / name, astronaut[..., :64, :48])
+    for name in ("broken.jpg", "notes.txt", "._a.JPG"):
+        (tmp_path / "in" / name).write_text("not a picture")
+    assert dgpst("transfer", tmp_path / "in", REFERENCE, "-o", tmp_path / "out") == 1
+    assert names(tmp_path / "out") == ["a.png", "a.png.png", "z é.png"]
+    report = capsys.readouterr().err
+    assert "broken.jpg is damaged" in report and "1 of 4" in report
+
+
+def test_two_folders_pair_by_name(tmp_path, capsys, astronaut):
+    for name in ("a.png", "b.png", "c.png"):
+        write_picture(tmp_path / "in" / name, astronaut[..., :64, :48])
+    for name, value in (("0.png", 0.5), ("a.tif", 0.1), ("b.png", 0.9)):
+        write_picture(tmp_path / "looks" / name, torch.full((1, 3, 32, 32), value))
+    assert dgpst("transfer", tmp_path / "in", tmp_path / "looks", "-o", tmp_path / "out") == 1
+    assert (
+        read_picture(tmp_path / "out/a.png").pixels.mean()
+        < 0.3
+        < 0.7
+        < read_picture(tmp_path / "out/b.png").pixels.mean()
+    )
+    assert "no picture named c" in capsys.readouterr().err
+
+
+def test_no_input_is_overwritten(tmp_path, refused):
+    content = shutil.copyfile(CONTENT, tmp_path / "a.png")
+    (tmp_path / "link").symlink_to(tmp_path)
+    refused(["transfer", content, REFERENCE, "-o", tmp_path / "link/a.png"], "would be overwritten")
+    refused(["transfer", REFERENCE, content, "-o", content], "would be overwritten")
+    refused(["transfer", CONTENT, REFERENCE, "--mask", content, "-o", content], "would be overwritten")
+    refused(["transfer", tmp_path, REFERENCE, "-o", tmp_path], "would be overwritten")
+    refused(["regions", tmp_path, "-o", tmp_path], "would be overwritten")
+    assert content.read_bytes() == CONTENT.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--strength", "2"], ["from 0 to 1"]),
+        (["--size", "-1"], ["size is -1"]),
+        (["--only", "nose"], ["'nose'", "hair"]),
+        (["--mask", "gone.png"], ["no file gone.png"]),
+        (["--raw"], ["--engine diffusion"]),
+        (["--engine", "diffusion"], ["--checkpoint", "--weights", "drive.google.com"]),
+        (["-o", "out.gif"], [".png"]),
+    ],
+)
+def test_mistakes_get_one_sentence(out, refused, options, words):
+    refused(["transfer", CONTENT, REFERENCE, "-o", out, *options], *words)
+
+
+def test_regions_writes_celebamask_numbers(tmp_path, astronaut):
+    assert dgpst("regions", CONTENT, "-o", tmp_path / "labels") == 0
+    labels = np.array(Image.open(tmp_path / "labels/dgpst_astronaut.png"))
+    assert labels.shape == (512, 512)
+    assert [labels[y, x] for y, x in ((20, 330), (120, 200), (40, 230), (400, 100))] == [0, 1, 13, 18]
+
+
+def test_regions_takes_a_face_parser_and_refuses_another_segformer(tmp_path, refused):
+    assert dgpst("regions", CONTENT, "-o", tmp_path, "--parser", tiny_parser(tmp_path / "face", says=12)) == 0
+    assert (np.array(Image.open(tmp_path / CONTENT.name)) == 11).all()
+    scenes = tiny_parser(tmp_path / "scenes", says=0, labels=150)
+    refused(["regions", CONTENT, "-o", tmp_path, "--parser", scenes], "150 labels")
+
+
+class TestDiffusion:
+    @pytest.fixture
+    def command(self, standins, sd_config, out):
+        pictures = ORACLE / "case/content.png", ORACLE / "case/reference.png"
+        files = {
+            "--checkpoint": standins / "checkpoints/standin-sd15.safetensors",
+            "--clip-vision": standins / "clip_vision/standin-vit-h/model.safetensors",
+            "--weights": standins / "dgpst/standin",
+            "--sd-config": sd_config,
+        }
+        return ["transfer", *pictures, "-o", out, "--engine", "diffusion", *(x for pair in files.items() for x in pair)]
+
+    def test_raw_in_the_machines_own_precision_equals_the_oracle(self, command, out, oracle):
+        assert dgpst(*command, "--size", 0, "--raw") == 0
+        assert psnr(read_picture(out).pixels, oracle["image"]) >= 35
+
+    def test_wrong_files_get_one_sentence(self, command, tmp_path, refused):
+        vit_l, sdxl = tmp_path / "vit-l.safetensors", tmp_path / "sdxl.safetensors"
+        save_file({"vision_model.embeddings.class_embedding": torch.zeros(1024)}, vit_l)
+        save_file({"model.diffusion_model.input_blocks.0.0.weight": torch.zeros(320, 4, 3, 3)}, sdxl)
+        refused([*command, "--clip-vision", vit_l], "1024 wide", "1280", "h94/IP-Adapter")
+        refused([*command, "--clip-vision", sdxl], "not a CLIP vision model", "h94/IP-Adapter")
+        refused([*command, "--checkpoint", sdxl], "no SD 1.5 text encoder", "stable-diffusion-v1-5")
+        refused([*command, "--checkpoint", "gone.safetensors"], "no gone.safetensors", "stable-diffusion-v1-5")
+        refused([*command, "--weights", tmp_path], "lacks the DGPST adapters", "drive.google.com")
+        refused([*command, "--sd-config", tmp_path], "model_index.json")

@@ -1,0 +1,185 @@
+"""The instant engine on the real DINOv2."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from skimage.color import rgb2lab
+from support import cie76, exemplar_mask, mean_lab, seeded
+
+from dgpst import Amounts, InputError, InstantEngine
+from dgpst.colour import from_lab, to_lab
+from dgpst.images import resize
+from dgpst.regions import matte
+
+
+@pytest.fixture(scope="module")
+def styled(engine, astronaut, hopper):
+    return engine.transfer(astronaut, hopper)
+
+
+@pytest.fixture(scope="module")
+def ours(astronaut):
+    return lambda *parts: exemplar_mask("astronaut", astronaut, *parts)
+
+
+@pytest.fixture(scope="module")
+def theirs(hopper):
+    return lambda *parts: exemplar_mask("grace_hopper", hopper, *parts)
+
+
+def changed(image, mask, *lab):
+    return from_lab(to_lab(image) + mask * torch.tensor(lab).view(3, 1, 1))
+
+
+def test_lab_is_scikit_images_and_round_trips():
+    image = seeded(1, 3, 40, 40)
+    torch.testing.assert_close(
+        to_lab(image)[0], torch.from_numpy(rgb2lab(image[0].numpy(), channel_axis=0)), atol=0.02, rtol=0
+    )
+    torch.testing.assert_close(from_lab(to_lab(image)), image, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("part", ["background", "skin", "clothes"])
+def test_a_part_takes_the_colour_of_its_like(styled, hopper, ours, theirs, part):
+    assert (mean_lab(styled, ours(part)) - mean_lab(hopper, theirs(part))).norm() < 5
+
+
+def test_a_picture_as_its_own_reference_comes_back(engine, astronaut, hopper, tanguy):
+    for picture in (astronaut, hopper, tanguy, hopper.mean(1, keepdim=True).expand(-1, 3, -1, -1)):
+        assert cie76(engine.transfer(picture, picture), picture).mean() < 0.2
+
+
+def test_a_hat_that_the_reference_lacks_keeps_its_colour(engine, astronaut, hopper, theirs):
+    red_hat = changed(hopper, theirs("hat"), 20, 35, 20)
+    result = engine.transfer(red_hat, astronaut)
+    assert (mean_lab(result, theirs("hat")) - mean_lab(red_hat, theirs("hat"))).norm() < 10
+    assert (mean_lab(result, theirs("clothes")) - mean_lab(red_hat, theirs("clothes"))).norm() > 40
+
+
+def test_a_grey_reference_leaves_no_colour_even_on_a_hat(engine, astronaut, hopper):
+    result = engine.transfer(resize(hopper, (1200, 1024)), astronaut.mean(1, keepdim=True))
+    assert to_lab(result)[:, 1:].norm(dim=1).quantile(0.99) < 1.5
+
+
+def test_strength_colour_and_light(engine, astronaut, hopper, styled):
+    assert torch.equal(engine.transfer(astronaut, hopper, Amounts(strength=0)), astronaut)
+    half = engine.transfer(astronaut, hopper, Amounts(strength=0.5))
+    assert cie76(half, astronaut).mean() / cie76(styled, astronaut).mean() == pytest.approx(0.5, abs=0.08)
+    colour, light = (
+        (to_lab(engine.transfer(astronaut, hopper, amounts)) - to_lab(astronaut)).abs()
+        for amounts in (Amounts(light=0), Amounts(colour=0))
+    )
+    assert colour[:, 0].mean() < 0.5 < 5 < colour[:, 1:].mean()
+    # Where the new lightness cannot hold the old chroma, some goes.
+    assert light[:, 1:].median() < 0.5 < 5 < light[:, 0].mean()
+    with pytest.raises(InputError, match="from 0 to 1"):
+        Amounts(strength=1.5)
+
+
+@pytest.mark.parametrize("dark_content", [True, False])
+def test_keep_complexion_both_ways(engine, astronaut, ours, dark_content):
+    dark = changed(
+        changed(astronaut, ours("skin", "ears", "neck", "lips", "brows"), -42, 4, 0), ours("background"), 0, -12, -14
+    )
+    content, reference = (dark, astronaut) if dark_content else (astronaut, dark)
+    kept, taken = (engine.transfer(content, reference, keep_complexion=keep) for keep in (True, False))
+    assert (mean_lab(taken, ours("skin")) - mean_lab(reference, ours("skin"))).norm() < 5
+    assert (mean_lab(kept, ours("skin")) - mean_lab(content, ours("skin"))).norm() < 5
+    assert (mean_lab(kept, ours("background")) - mean_lab(reference, ours("background"))).norm() < 5
+
+
+def test_a_face_in_the_outer_quarter_of_a_wide_reference_gives_the_same(engine, astronaut, hopper, theirs):
+    head = astronaut[..., :300, 100:350]
+    centred, aside = (F.pad(head, (left, 750 - left, 0, 0), value=0.75) for left in (375, 0))
+    first, second = engine.transfer(hopper, centred), engine.transfer(hopper, aside)
+    for part in ("skin", "hair"):
+        assert (mean_lab(first, theirs(part)) - mean_lab(second, theirs(part))).norm() < 5
+
+
+def test_alpha_passes_through_and_hidden_pixels_lend_no_colour(engine, astronaut, hopper, ours, theirs):
+    def cut_out(image, hidden, under):
+        return torch.cat([torch.where(hidden == 1, under, image), 1 - hidden], dim=1)
+
+    first, second = (
+        engine.transfer(cut_out(astronaut, ours("background"), under), cut_out(hopper, theirs("background"), under))
+        for under in (0.0, 1.0)
+    )
+    assert torch.equal(first[:, 3:], 1 - ours("background"))
+    assert torch.equal(first * first[:, 3:], second * second[:, 3:])
+    whole = engine.transfer(astronaut, cut_out(hopper, theirs("background"), 0.0))
+    assert (mean_lab(whole, ours("background")) - mean_lab(astronaut, ours("background"))).norm() < 8
+
+
+@pytest.mark.parametrize("size", [(1, 1), (5, 3), (77, 53), (9, 700)])
+@pytest.mark.parametrize("value", [0.0, 1.0, None])
+def test_odd_and_flat_pictures_stay_finite(engine, astronaut, size, value):
+    picture = resize(astronaut, size) if value is None else torch.full((1, 3, *size), value)
+    assert engine.transfer(picture, astronaut).shape == picture.shape
+    for result in (engine.transfer(picture, astronaut), engine.transfer(astronaut, picture)):
+        assert result.min() >= 0 and result.max() <= 1
+
+
+def test_bad_pictures_are_refused(engine, astronaut):
+    with pytest.raises(InputError, match="NaN"):
+        engine.transfer(astronaut / 0 * 0, astronaut)
+    with pytest.raises(InputError, match="float batch"):
+        engine.transfer(astronaut, astronaut[0])
+
+
+def test_a_missing_network_says_where_to_get_it(tmp_path):
+    with pytest.raises(InputError, match=r"huggingface\.co/facebook/dinov2-small"):
+        InstantEngine.load(tmp_path)
+
+
+class TestMasks:
+    def test_chained_parts_change_only_themselves(self, engine, astronaut, hopper, tanguy, ours):
+        hair, lips = (matte(engine.analyse(astronaut).parts, [part], astronaut) for part in ("hair", "lips"))
+        first = engine.transfer(astronaut, hopper, content_mask=hair)
+        second = engine.transfer(first, tanguy, Amounts(strength=0.8), content_mask=lips)
+        assert torch.equal(second * (hair + lips == 0), astronaut * (hair + lips == 0))
+        assert torch.equal(second * (lips == 0), first * (lips == 0))
+        assert (hair + lips > 0).float().mean() < 0.08
+        for part in ("hair", "lips"):
+            assert (mean_lab(second, ours(part)) - mean_lab(astronaut, ours(part))).norm() > 5
+
+    def test_this_takes_its_colour_from_there(self, engine, astronaut, hopper, ours):
+        sky = torch.zeros(1, 1, 60, 51)
+        sky[..., 5:25, 40:] = 1
+        result = engine.transfer(astronaut, hopper, content_mask=ours("hair"), reference_mask=sky)
+        assert (mean_lab(result, ours("hair")) - mean_lab(hopper, resize(sky, (600, 512)))).norm() < 6
+
+    def test_masks_pick_one_person_of_two(self, engine, astronaut, hopper, ours):
+        green = changed(astronaut, ours("clothes"), 0, -70, 0)
+        right = (torch.arange(1024) >= 512).float().expand(1, 1, 512, 1024)
+        content = torch.cat([astronaut, astronaut], dim=3)
+        result = engine.transfer(
+            content, torch.cat([green, astronaut], dim=3), content_mask=right, reference_mask=1 - right
+        )
+        assert torch.equal(result[..., :512], astronaut)
+        assert (mean_lab(result[..., 512:], ours("clothes")) - mean_lab(green, ours("clothes"))).norm() < 5
+
+    def test_an_empty_mask(self, engine, astronaut, hopper):
+        blank = torch.zeros(1, 1, 512, 512)
+        assert torch.equal(engine.transfer(astronaut, hopper, content_mask=blank), astronaut)
+        with pytest.raises(InputError, match="reference mask is empty"):
+            engine.transfer(astronaut, hopper, reference_mask=blank)
+
+
+class TestBatches:
+    @pytest.mark.parametrize(("contents", "references"), [(2, 1), (1, 2), (2, 2)])
+    def test_each_item_equals_its_solo_run(self, engine, astronaut, hopper, styled, contents, references):
+        content, reference = torch.cat([astronaut.flip(3), astronaut]), torch.cat([hopper.flip(1), hopper])
+        result = InstantEngine(engine.finder).transfer(content[-contents:], reference[-references:])
+        assert len(result) == 2 and not torch.equal(result[:1], styled)
+        torch.testing.assert_close(result[1:], styled, atol=1e-4, rtol=0)
+
+    def test_other_counts_are_both_named(self, engine, astronaut):
+        with pytest.raises(InputError, match="3 for content, 2 for reference"):
+            engine.transfer(astronaut.expand(3, -1, -1, -1), astronaut.expand(2, -1, -1, -1))
+
+    def test_a_reference_is_analysed_once(self, engine, hopper):
+        seen, fresh = [], InstantEngine(engine.finder)
+        with engine.finder.register_forward_hook(lambda _, inputs, __: seen.append(inputs[0].shape)):
+            for seed in range(5):
+                fresh.transfer(seeded(1, 3, 32, 32, seed=seed), hopper)
+        assert seen.count(hopper.shape) == 1 and len(seen) == 6

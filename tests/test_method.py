@@ -1,0 +1,165 @@
+"""The paper's equations, against the oracle and against independent libraries."""
+
+import numpy as np
+import pytest
+import pywt
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from support import assert_stage, seeded
+
+from dgpst import InputError, correspondence, ddim
+from dgpst.correspondence import Side, warp
+from dgpst.images import clip_pixels, to_working_size
+from dgpst.latent_init import initial_latent
+from dgpst.parts import from_labels
+from dgpst.wavelet import haar_hint, low_band
+
+BETAS = torch.linspace(0.00085**0.5, 0.012**0.5, 1000) ** 2
+TABLE = (1 / (1 - BETAS).cumprod(0) - 1).sqrt()
+
+
+def test_oracle_warp(oracle):
+    sides = (Side(oracle[name], oracle[f"{name}_features"]) for name in ("content", "reference"))
+    assert_stage("warp", warp(*sides).image, oracle["warped"])
+
+
+def test_oracle_hint(oracle):
+    assert_stage("hint", haar_hint(oracle["content"]), oracle["hint"])
+
+
+def test_oracle_initial_latent(oracle):
+    latent = initial_latent(oracle["content_inverted"], oracle["warped_inverted"])
+    assert_stage("initial latent", latent, oracle["initial_latent"])
+
+
+def test_oracle_timesteps(oracle):
+    assert ddim.timesteps(10)[1:] == sorted(oracle["inversion_timesteps"].tolist())
+    assert ddim.timesteps(30)[1:] == sorted(oracle["sampling_timesteps"].tolist())
+
+
+def test_clip_sees_the_authors_crop(oracle):
+    # The authors' code truncates the picture to 8 bits first. Pillow then rounds by a quarter of a level, 0.004 here.
+    truncated = (((oracle["reference"] - 0.5) / 0.5 / 2 + 0.5) * 255).floor() / 255
+    assert (clip_pixels(truncated, 224, "centre_crop") - oracle["reference_clip_pixels"]).abs().mean() < 0.007
+
+
+@pytest.mark.parametrize(
+    ("size", "short", "scaled", "final"),
+    [
+        ((600, 512), 256, (256, 300), (256, 304)),
+        ((333, 500), 512, (769, 512), (768, 512)),
+        ((201, 150), 0, (150, 201), (144, 208)),
+    ],
+)
+def test_the_working_size_is_pillows(hopper, size, short, scaled, final):
+    picture = Image.fromarray((hopper[0].movedim(0, -1) * 255).round().byte().numpy()).resize(size[::-1])
+    expected = picture.resize(scaled, Image.Resampling.BICUBIC).resize(final, Image.Resampling.BICUBIC)
+    found = to_working_size(torch.from_numpy(np.array(picture)).movedim(-1, 0)[None] / 255, short)
+    assert np.abs(found[0].movedim(0, -1).numpy() * 255 - np.array(expected)).mean() < 0.5
+
+
+@pytest.mark.parametrize("wavelet", ["haar", "db2", "sym4", "bior2.2"])
+@pytest.mark.parametrize(("shape", "levels"), [((16, 22), 1), ((45, 33), 1), ((64, 57), 3)])
+def test_the_low_band_is_pywavelets(wavelet, shape, levels):
+    x = seeded(2, 4, *shape)
+    low, *details = pywt.wavedec2(x.numpy(), wavelet, level=levels)
+    expected = pywt.waverec2([low, *(tuple(band * 0 for band in bands) for bands in details)], wavelet)
+    np.testing.assert_allclose(low_band(x, wavelet, levels), expected[..., : shape[0], : shape[1]], atol=1e-5)
+
+
+def test_gamma_and_the_ablations():
+    content, warped = seeded(1, 4, 9, 12), seeded(1, 4, 9, 12, seed=1) * 3 + 1
+    assert torch.equal(initial_latent(content, warped, gamma=0), content)
+    assert torch.equal(initial_latent(content, warped, method="content"), content)
+    assert torch.equal(initial_latent(content, warped, method="reference"), warped)
+    torch.testing.assert_close(
+        initial_latent(content, warped, 0.25), 0.75 * content + 0.25 * initial_latent(content, warped)
+    )
+    adain = initial_latent(content, warped, method="adain")
+    torch.testing.assert_close(torch.std_mean(adain, (2, 3)), torch.std_mean(warped, (2, 3)), atol=1e-3, rtol=0)
+    assert initial_latent(content * 0, warped * 0).isfinite().all()
+    with pytest.raises(InputError, match="encode the warped reference"):
+        initial_latent(content, warped[..., :8])
+
+
+def denoise(x, sigma):
+    """The exact denoiser for data that is -1 or 1, each blurred by 0.5."""
+    variance = sigma**2 + 0.25
+    return (0.25 * x + sigma**2 * (x / variance).tanh()) / variance
+
+
+def test_sampling_is_diffusers_ddim():
+    from diffusers import DDIMScheduler
+
+    scheduler = DDIMScheduler(trained_betas=BETAS.numpy(), clip_sample=False, set_alpha_to_one=False, steps_offset=1)
+    scheduler.set_timesteps(20)
+    sigmas = ddim.Schedule.build(TABLE, 10, 20, "authors").down
+    z = start = seeded(1, 4, 8, 8) * 4 - 2
+    for timestep in scheduler.timesteps[1:]:
+        sigma = float(TABLE[timestep])
+        x = z * ddim.scale(sigma)
+        z = scheduler.step((x - denoise(x, sigma)) / sigma, timestep, z).prev_sample
+    ours = ddim.sample(denoise, start * ddim.scale(sigmas[0]), sigmas) / ddim.scale(sigmas[-1])
+    torch.testing.assert_close(ours, z, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("steps", [10, 30])
+def test_the_exact_handover_round_trips_whatever_else_is_in_the_batch(steps):
+    clean, schedule = seeded(2, 4, 8, 8) * 4 - 2, ddim.Schedule.build(TABLE, 10, steps, "exact")
+    noisy = ddim.invert(denoise, clean, schedule)
+    assert (ddim.sample(denoise, noisy, schedule.down) - clean).square().mean().sqrt() < 0.005
+    assert torch.equal(ddim.invert(denoise, clean[1:], schedule), noisy[1:])
+
+
+class TestWarp:
+    """The content's left and right halves match the reference's top (red) and bottom (blue)."""
+
+    @pytest.fixture
+    def sides(self):
+        half = (torch.arange(32) >= 16).long()
+        codes = seeded(2, 16)
+        ours, theirs = (
+            codes[half[::8].expand(4, 4)].movedim(-1, 0)[None],
+            codes[half[::8, None].expand(4, 4)].movedim(-1, 0)[None],
+        )
+        colours = torch.tensor([[1.0, 0, 0], [0, 0, 1]])[half[:, None].expand(32, 32)].movedim(-1, 0)[None]
+        return {"image": torch.full((1, 3, 32, 32), 0.25), "features": ours}, {"image": colours, "features": theirs}
+
+    @staticmethod
+    def ends(result):
+        return result.image[0, :, 16, 0].round(decimals=2).tolist(), result.image[0, :, 16, -1].round(
+            decimals=2
+        ).tolist()
+
+    def test_each_place_takes_its_match(self, sides):
+        result = warp(Side(**sides[0]), Side(**sides[1]))
+        assert self.ends(result) == ([1, 0, 0], [0, 0, 1]) and result.confidence.min() > 0.99
+
+    def test_masks_of_any_size_say_what_changes_and_what_lends(self, sides):
+        left, bottom = (
+            (torch.arange(50) < 25).float().expand(1, 1, 7, 50),
+            (torch.arange(64) >= 32).float().expand(1, 1, 9, 64).mT,
+        )
+        result = warp(Side(**sides[0], mask=left), Side(**sides[1], mask=bottom))
+        assert self.ends(result) == ([0, 0, 1], [0.25] * 3)
+        with pytest.raises(InputError, match="reference mask is empty"):
+            warp(Side(**sides[0]), Side(**sides[1], mask=bottom * 0))
+
+    def test_a_part_matches_its_like_and_one_without_keeps_its_colour(self, sides):
+        second = (torch.arange(32) >= 16).expand(1, 1, 32, 32)
+        ours, theirs = from_labels(torch.where(second, 14, 13)), from_labels(torch.where(second.mT, 13, 1))
+        result = warp(Side(**sides[0], parts=ours), Side(**sides[1], parts=theirs))
+        assert self.ends(result) == ([0, 0, 1], [0.25] * 3) and result.confidence[..., -1].max() == 0
+
+    def test_hidden_pixels_lend_no_colour(self, sides):
+        cut_out = torch.cat([sides[1]["image"], sides[1]["image"][:, :1]], dim=1)
+        assert self.ends(warp(Side(**sides[0]), Side(cut_out, sides[1]["features"]))) == ([1, 0, 0], [0.25] * 3)
+
+    def test_chunks_and_batches_change_nothing_and_colours_stay_in_range(self, monkeypatch):
+        content = Side(seeded(3, 3, 40, 56), seeded(3, 8, 5, 7, seed=1))
+        reference = Side(0.3 + 0.2 * seeded(1, 3, 48, 32), F.normalize(seeded(1, 8, 6, 4, seed=2)))
+        whole = warp(content, reference).image
+        assert whole.min() >= 0.3 and whole.max() <= 0.5
+        monkeypatch.setattr(correspondence, "CHUNK_ELEMENTS", 50)
+        torch.testing.assert_close(warp(content.item(2), reference).image, whole[2:])
