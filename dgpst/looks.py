@@ -9,6 +9,7 @@ TONE = 3
 """A look's first numbers: a lightness, what it becomes, and the contrast around it."""
 CHROMA = 6
 """Its others: the chroma's gain and shift (a, b), the tint per unit of lightness (a, b), and where that tint is 0."""
+LEVEL, CONTRAST, SHIFT, TINT = 1, 2, slice(4, 6), slice(6, 8)
 LEAST_CONTRAST = 0.6
 STEEPEST = 1.25
 """How much steeper than its contrast a tone curve may run towards black or white; more would bring up noise."""
@@ -59,8 +60,8 @@ def between(own_broad: Colours, new_broad: Colours, own: Colours, new: Colours, 
 def shifted(looks: Tensor, change: Tensor) -> Tensor:
     """The same looks with this change of Lab on top. Both have their numbers on axis 1."""
     looks = looks.clone()
-    looks[:, 1] = (looks[:, 1] + change[:, 0]).clamp(0, 100)
-    looks[:, 4:6] += change[:, 1:]
+    looks[:, LEVEL] = (looks[:, LEVEL] + change[:, 0]).clamp(0, 100)
+    looks[:, SHIFT] += change[:, 1:]
     return looks
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import torch
 from torch import Tensor
 
 from . import looks
@@ -16,6 +17,8 @@ USUAL_CONTRAST = 1.25
 LEAST_SHARE = {"hat": 0.2, "beard": 0.05, "clothes": 0.01}
 """The reference has a part if it is this share of the face's area, or a quarter of its share in the content."""
 USUAL_SHARE = 0.004
+WHITES_HOLD = 0.6
+"""How far eyes and teeth resist being darkened more than the skin is."""
 ANYTHING = "anything"
 """The one part that is left when two masks cover different things."""
 
@@ -82,6 +85,8 @@ def match(
         if other is not None:
             found = part.sites.looks_from(other.sites, MOST_CONTRAST.get(name, USUAL_CONTRAST))
             result = result.towards(Matched(part, found, other.sites.mean), min(1.0, other.mass / enough) ** 2)
+        if name in ("eyes", "mouth") and skin is not None:
+            result = _with_whites(result, graded, skin)
         matched[name] = _own_complexion(name, result, graded, skin, grades[0]) if keep_complexion else result
     return list(matched.values())
 
@@ -120,6 +125,17 @@ def _showing_through(skin: Matched, beard: Matched, grades: tuple[Grade, Grade])
     return (skin.target - before) * (beard.target[0] / before[0].clamp(min=1)).clamp(max=1)
 
 
+def _with_whites(matched: Matched, graded: Matched, skin: Matched) -> Matched:
+    """Half-shut eyes and closed lips are mostly shadow and skin, and would lend both to whites and teeth."""
+    found = matched.looks.clone()
+    found[:, looks.CONTRAST] = torch.maximum(found[:, looks.CONTRAST], graded.looks[:, looks.CONTRAST])
+    found[:, looks.TINT] = graded.looks[:, looks.TINT]
+    dimming = (skin.target[0] / skin.part.sites.mean[0].clamp(min=1)).clamp(max=1)
+    change = torch.zeros_like(matched.target)
+    change[0] = (matched.part.sites.mean[0] * dimming - matched.target[0]).clamp(min=0) * WHITES_HOLD
+    return replace(matched, looks=found).shifted(change)
+
+
 def _own_complexion(name: str, matched: Matched, graded: Matched, skin: Matched | None, grade: Grade) -> Matched:
     found, target = matched.looks.clone(), matched.target.clone()
     if name in ("skin", "neck"):
@@ -133,6 +149,6 @@ def _own_complexion(name: str, matched: Matched, graded: Matched, skin: Matched 
     else:
         return matched
     # The reference's pattern of light and shade stays, scaled to that lightness. Its contrast belongs to its skin.
-    found[:, 1] = (found[:, 1] * target[0] / matched.target[0].clamp(min=1)).clamp(max=100)
-    found[:, 2] = graded.looks[:, 2]
+    found[:, looks.LEVEL] = (found[:, looks.LEVEL] * target[0] / matched.target[0].clamp(min=1)).clamp(max=100)
+    found[:, looks.CONTRAST] = graded.looks[:, looks.CONTRAST]
     return Matched(matched.part, found, target)

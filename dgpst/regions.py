@@ -1,6 +1,5 @@
-"""Finds the parts of a portrait, and turns maps of parts into masks and label maps."""
+"""Finds the parts of a portrait, and turns a map of parts into a label map."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -8,8 +7,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from .dino import Dino
-from .guided import LocalMap
-from .images import hide, resample, resize, size_of
+from .images import resample, resize, size_of
 from .parts import LABELS, indices
 from .region_head import PIXELS_PER_CELL, WEIGHTS, RegionHead
 from .settings import DINOV2, Precision
@@ -88,19 +86,6 @@ def _around(face: tuple[float, float, float], found_at: tuple[int, int], size: t
 def _ramp(length: int) -> Tensor:
     position = (torch.arange(length) + 0.5) / length
     return (torch.minimum(position, 1 - position) * 8).clamp(max=1)
-
-
-def matte(parts: Tensor, names: Sequence[str], image: Tensor) -> Tensor:
-    """A mask of these parts at one picture's own size. Its edge follows the picture's, and is exactly 0 beyond."""
-    mask = parts[:, indices(*names)].sum(1, keepdim=True)
-    if size_of(mask) == size_of(image):
-        return mask.clamp(0, 1).to(image)
-    image = hide(image)
-    local = LocalMap.fit(resample(image[:, :3], size_of(mask)).to(mask), mask, radius=1, edge=0.02)
-    result = image.new_empty(1, 1, *size_of(image))
-    for rows, values in local.strips(image):
-        result[0, :, rows] = ((values - 0.1) / 0.8).clamp(0, 1)
-    return result
 
 
 def to_labels(parts: Tensor, size: tuple[int, int]) -> Tensor:

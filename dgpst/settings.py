@@ -65,7 +65,7 @@ class Fit:
 
     radius: int = 4
     """Of the window that each colour map is fitted in, in pixels of the styled picture."""
-    edge: float = 0.02
+    edge: float = 0.05
     """Contrast below this counts as texture, which the map does not follow."""
     detail: float = 1.0
     """How much of the original's texture stays."""

@@ -9,7 +9,7 @@ from support import cie76, exemplar_mask, mean_lab, seeded
 from dgpst import Amounts, InputError, InstantEngine
 from dgpst.colour import from_lab, to_lab
 from dgpst.images import resize
-from dgpst.regions import matte
+from dgpst.matte import matte
 
 
 @pytest.fixture(scope="module")

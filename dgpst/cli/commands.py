@@ -21,8 +21,9 @@ from ..face_parser import FaceParser
 from ..files import check_writable, read_mask, read_picture, write_picture
 from ..images import check_size, product, size_of
 from ..instant import InstantEngine
+from ..matte import matte
 from ..parts import indices
-from ..regions import matte, to_labels
+from ..regions import to_labels
 from ..settings import DEFAULTS, SIZE, Amounts, Progress, Settings
 from .jobs import Job, plan
 
