@@ -16,6 +16,7 @@ from ..devices import compute_dtype
 from ..errors import InputError
 from ..settings import Precision
 from ..wavelet import HINT_CHANNELS
+from .attention import use_blocked_self_attention
 from .host import Networks
 
 # A lone CLIP file comes without its config, and its tensors do not tell the heads or the activation.
@@ -53,7 +54,7 @@ def load_networks(
     _check_unet(pipeline, checkpoint, style)
     alphas = DDIMScheduler.from_config(pipeline.scheduler.config).alphas_cumprod  # pyright: ignore[reportAttributeAccessIssue]
     layout: dict[str, Any] = {"device": device, "memory_format": torch.channels_last}
-    return Networks(
+    networks = Networks(
         unet=pipeline.unet.to(dtype=dtype, **layout),
         controlnet=_controlnet(pipeline.unet, trained.controlnet).to(**layout),
         vae=pipeline.vae.float().to(**layout),
@@ -64,6 +65,10 @@ def load_networks(
         style=style.to(device),
         sigmas=((1 - alphas) / alphas).sqrt(),
     )
+    if device.type == "cpu" and dtype == torch.bfloat16:
+        use_blocked_self_attention(networks.unet)
+        use_blocked_self_attention(networks.controlnet)
+    return networks
 
 
 def _adapter(weights: Weights) -> Adapter:
@@ -147,9 +152,12 @@ def _stable_diffusion(checkpoint: str | Path, sd_config: Path | None, dtype: tor
             return StableDiffusionPipeline.from_single_file(str(checkpoint), config=config, **options)
         return StableDiffusionPipeline.from_pretrained(str(checkpoint), **options)
     except (OSError, ValueError) as error:
-        reason = str(error).strip().splitlines()[0].rstrip(".")
+        if not Path(checkpoint).exists():
+            problem = f"{checkpoint} is not a file or folder, and could not be fetched by that name"
+        else:
+            problem = f"{checkpoint} did not load ({str(error).strip().splitlines()[0].rstrip('.')})"
         needed = "--sd-config, a copy of the configs and tokenizer" if is_file and not sd_config else "an SD 1.5 model"
-        raise InputError(f"{checkpoint} did not load ({reason}); give {needed} from {SD_SOURCE}.") from error
+        raise InputError(f"{problem}; give {needed} from {SD_SOURCE}.") from error
 
 
 def _check_unet(pipeline: Any, checkpoint: str | Path, adapter: Adapter) -> None:

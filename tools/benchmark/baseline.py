@@ -1,0 +1,44 @@
+"""The authors' sequence of network calls on diffusers and transformers: fp32, eager, one picture at a time."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from dgpst import ddim
+from dgpst.correspondence import Side, warp
+from dgpst.images import clip_pixels
+from dgpst.latent_init import initial_latent
+from dgpst.settings import DEFAULTS
+from dgpst.standalone.host import Networks
+from dgpst.wavelet import haar_hint
+
+
+def stock(networks: Networks) -> Networks:
+    """Undo our memory layout."""
+    plain = {"memory_format": torch.contiguous_format}
+    return replace(networks, **{name: getattr(networks, name).to(**plain) for name in ("unet", "controlnet", "vae")})
+
+
+@torch.inference_mode()
+def generate(networks: Networks, content: Tensor, reference: Tensor) -> Tensor:
+    """65 UNet passes, 2 feature passes, 29 ControlNet passes, 12 CLIP passes, 4 encodes and a decode."""
+    text = networks.text(DEFAULTS.prompt)
+    schedule = ddim.Schedule.build(networks.sigmas, DEFAULTS.inversion_steps, DEFAULTS.sampling_steps, "authors")
+
+    def clip_hidden(image: Tensor, passes: int) -> Tensor:
+        # Their code also encodes blank pictures, and pictures whose tokens it then drops.
+        return [networks.clip_hidden(clip_pixels(image, 224, "centre_crop")) for _ in range(passes)][-1]
+
+    def side(image: Tensor) -> Side:
+        return Side(image, networks.features(networks.encode(image), text, networks.semantic(clip_hidden(image, 2))))
+
+    warped = warp(side(content), side(reference)).image
+    ours, theirs = (ddim.invert(networks.denoiser(text), networks.encode(x), schedule) for x in (content, warped))
+    x = initial_latent(ours, theirs)
+    tokens, hint = networks.style.tokens(clip_hidden(warped, 8)), haar_hint(content)
+
+    def denoise(x: Tensor, sigma: float) -> Tensor:
+        return networks.denoiser(text, networks.style.prompt(tokens), hint, DEFAULTS.control_strength)(x, sigma)
+
+    return networks.decode(ddim.sample(denoise, x, schedule.down) / ddim.scale(schedule.down[-1]))
