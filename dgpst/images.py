@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import TypeVar, cast
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -123,4 +122,4 @@ def item(batch: Batch, index: int) -> Batch:
 def product(*masks: Tensor | None, size: Size) -> Tensor | None:
     """Where all the given masks are on, at this size."""
     present = [resample(mask, size) for mask in masks if mask is not None]
-    return reduce(torch.mul, present) if present else None
+    return reduce(lambda first, second: first * second.to(first), present) if present else None

@@ -58,7 +58,7 @@ class InstantEngine:
     def transfer(
         self,
         content: Tensor,
-        reference: Tensor,
+        reference: Tensor | Portrait,
         amounts: Amounts = FULL,
         *,
         keep_complexion: bool = False,
@@ -70,11 +70,15 @@ class InstantEngine:
         reference_parts: Tensor | None = None,
         progress: Progress | None = None,
     ) -> Tensor:
-        """The content at its own size, in the reference's look. With `steady`, the batch is a clip."""
-        content, reference = checked(content, "content"), checked(reference, "reference")
+        """The content at its own size, in the reference's look. With `steady`, the batch is a clip.
+
+        The reference may be what `analyse` gave, which spares holding its pixels.
+        """
+        content = checked(content, "content")
+        reference = checked(reference, "reference") if isinstance(reference, Tensor) else reference
         count = paired_count(
             content=content,
-            reference=reference,
+            reference=reference if isinstance(reference, Tensor) else None,
             content_mask=content_mask,
             reference_mask=reference_mask,
             content_regions=content_parts,
@@ -83,21 +87,20 @@ class InstantEngine:
         check_lends(reference_mask)
         if amounts.none:
             return content.expand(count, -1, -1, -1).clone()
-        only_reference = (
-            self.analyse(reference, size, reference_parts)
-            if len(reference) == 1 and (reference_parts is None or len(reference_parts) == 1)
-            else None
-        )
+        if isinstance(reference, Tensor) and paired_count(reference=reference, regions=reference_parts) == 1:
+            reference = self.analyse(reference, size, reference_parts)
 
         def style(index: int, frame: Tensor) -> tuple[Tensor, Tensor]:
             ours = self.analyse(frame, size, item(content_parts, index))
-            theirs = only_reference or self.analyse(item(reference, index), size, item(reference_parts, index))
+            theirs = reference
+            if isinstance(theirs, Tensor):
+                theirs = self.analyse(item(theirs, index), size, item(reference_parts, index))
             masks = item(content_mask, index), item(reference_mask, index)
             return ours.image, solve.styled(ours, theirs, keep_complexion, *masks)
 
         frames = [item(content, index) for index in range(count)]
         results = empty_results(content, count)
-        pairs = steadied(frames, style) if steady and count > 1 else map(style, range(count), frames)
+        pairs = steadied(frames, style) if steady and len(content) > 1 else map(style, range(count), frames)
         for index, (small, styled) in enumerate(pairs):
             carry(frames[index], small, styled, amounts, item(content_mask, index), FIT, results[index : index + 1])
             if progress:

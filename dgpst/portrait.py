@@ -44,13 +44,9 @@ class Portrait:
 
     def visible(self, mask: Tensor | None = None) -> Tensor:
         """How much each pixel counts: not at all where it is transparent or outside `mask`."""
-        mask = None if mask is None else (mask / mask.max().clamp(min=1e-6))
-        weights = product(
-            None if mask is None else resample(mask, size_of(self.lab)).to(self.lab),
-            alpha_of(self.image),
-            size=size_of(self.lab),
-        )
-        return torch.ones_like(self.lab[:, :1]) if weights is None else weights
+        mask = None if mask is None else mask / mask.max().clamp(min=1e-6)
+        weights = product(mask, alpha_of(self.image), size=size_of(self.lab))
+        return torch.ones_like(self.lab[:, :1]) if weights is None else weights.to(self.lab)
 
     def face_cells(self) -> float:
         return float(self.parts[:, FACE].sum(1).mean()) * len(self.descriptors)

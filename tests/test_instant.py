@@ -10,6 +10,7 @@ from dgpst import Amounts, InputError, InstantEngine
 from dgpst.colour import from_lab, to_lab
 from dgpst.images import resize
 from dgpst.matte import matte
+from dgpst.parts import from_labels
 
 
 @pytest.fixture(scope="module")
@@ -183,3 +184,21 @@ class TestBatches:
             for seed in range(5):
                 fresh.transfer(seeded(1, 3, 32, 32, seed=seed), hopper)
         assert seen.count(hopper.shape) == 1 and len(seen) == 6
+
+
+def test_a_hair_mask_follows_thinning_strands_and_stops():
+    """Hair thins out over 24 pixels, but its outline is a hard line: the mask should follow the thinning."""
+    alpha = ((torch.arange(512) - 244) / 24).clamp(0, 1).expand(1, 1, 512, 512)
+    image = torch.tensor([0.85, 0.65, 0.55]).view(1, 3, 1, 1).lerp(torch.tensor(0.08), alpha)
+    parts = from_labels(torch.where(resize(alpha, (256, 256)) > 0.5, 13, 1))
+    mask = matte(parts, ["hair"], image)
+    assert (mask - alpha).abs().max() < 0.12
+    assert mask[..., :240].max() == 0 and mask[..., 272:].min() == 1
+
+
+def test_a_beard_that_the_reference_lacks_is_not_turned_to_skin(engine, astronaut, tanguy):
+    beard = matte(engine.analyse(tanguy).parts, ["beard"], tanguy)
+    assert beard[0, 0, 170:180, 185:200].mean() > 0.8
+    dark = changed(tanguy, beard, -45, 0, -15)
+    result = engine.transfer(dark, astronaut)
+    assert mean_lab(result, beard)[0] < mean_lab(dark, beard)[0] + 10

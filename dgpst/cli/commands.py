@@ -43,7 +43,7 @@ class _UnusableModelError(InputError):
 
 
 class _Models:
-    """Each is loaded when it is first needed, so a bad picture is reported without that wait."""
+    """Each is loaded when it is first needed."""
 
     def __init__(self, arguments: Namespace) -> None:
         self._arguments = arguments
@@ -137,9 +137,12 @@ def transfer(given: Namespace) -> int:
     models = _Models(given)
 
     @lru_cache(maxsize=1)
-    def read_reference(path: Path) -> tuple[Tensor, Tensor | None]:
+    def read_reference(path: Path) -> Any:
+        """The instant engine needs only its analysis, so a large reference is not kept."""
         pixels = read_picture(path).pixels
-        return pixels, models.parsed(pixels) if given.engine == "instant" else None
+        return (
+            models.instant.analyse(pixels, given.size, models.parsed(pixels)) if given.engine == "instant" else pixels
+        )
 
     if not given.reference.is_dir():
         read_reference(given.reference)
@@ -147,8 +150,8 @@ def transfer(given: Namespace) -> int:
     def work(job: Job, progress: Progress) -> None:
         if job.reference is None:
             raise InputError(f"{given.reference} has no picture named {job.content.stem} to pair with {job.content}.")
-        picture = read_picture(job.content)
-        content, (reference, reference_parts) = picture.pixels, read_reference(job.reference)
+        reference, picture = read_reference(job.reference), read_picture(job.content)
+        content = picture.pixels
         check_writable(job.out, has_alpha=content.shape[1] == 4 and not given.raw)
         parts = models.parsed(content)
         chosen = given.only and matte(models.instant.analyse(content, given.size, parts).parts, given.only, content)
@@ -164,7 +167,6 @@ def transfer(given: Namespace) -> int:
                 keep_complexion=given.keep_complexion,
                 size=given.size,
                 content_parts=parts,
-                reference_parts=reference_parts,
                 **shared,
             )
         elif given.raw:
