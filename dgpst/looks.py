@@ -9,7 +9,7 @@ TONE = 3
 """A look's first numbers: a lightness, what it becomes, and the contrast around it."""
 CHROMA = 6
 """Its others: the chroma's gain and shift (a, b), the tint per unit of lightness (a, b), and where that tint is 0."""
-LEVEL, CONTRAST, SHIFT, TINT = 1, 2, slice(4, 6), slice(6, 8)
+PIVOT, LEVEL, CONTRAST, SHIFT, TINT = 0, 1, 2, slice(4, 6), slice(6, 8)
 LEAST_CONTRAST = 0.6
 STEEPEST = 1.25
 """How much steeper than its contrast a tone curve may run towards black or white; more would bring up noise."""

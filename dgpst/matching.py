@@ -19,6 +19,8 @@ LEAST_SHARE = {"hat": 0.2, "beard": 0.05, "clothes": 0.01}
 USUAL_SHARE = 0.004
 WHITES_HOLD = 0.6
 """How far eyes and teeth resist being darkened more than the skin is."""
+RELIGHTING = 0.3
+"""With the complexion kept, the reference's share in the pattern of light on the face."""
 ANYTHING = "anything"
 """The one part that is left when two masks cover different things."""
 
@@ -148,7 +150,9 @@ def _own_complexion(name: str, matched: Matched, graded: Matched, skin: Matched 
         target[0] = matched.part.sites.mean[0] * skin.target[0] / skin.part.sites.mean[0].clamp(min=1)
     else:
         return matched
-    # The reference's pattern of light and shade stays, scaled to that lightness. Its contrast belongs to its skin.
-    found[:, looks.LEVEL] = (found[:, looks.LEVEL] * target[0] / matched.target[0].clamp(min=1)).clamp(max=100)
+    # Pale and dark skin shade differently, so the reference's pattern of light is mixed with the face's own.
+    own = found[:, looks.PIVOT] / matched.part.sites.mean[0].clamp(min=1)
+    theirs = found[:, looks.LEVEL] / matched.target[0].clamp(min=1)
+    found[:, looks.LEVEL] = (target[0] * own.lerp(theirs, RELIGHTING)).clamp(max=100)
     found[:, looks.CONTRAST] = graded.looks[:, looks.CONTRAST]
     return Matched(matched.part, found, target)
