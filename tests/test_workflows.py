@@ -139,3 +139,9 @@ def test_the_main_workflows_have_the_promised_nodes(name):
     nodes = workflow(name)["nodes"]
     assert sorted(node["title"] for node in nodes if node["type"] == "LoadImage") == ["Content", "Reference"]
     assert [node["type"] for node in nodes].count("SaveImage") == 1
+
+
+def test_a_missing_model_would_be_seen_as_a_warning(page):
+    broken = workflow("dgpst_paper")
+    next(node for node in broken["nodes"] if node["type"] == "CheckpointLoaderSimple")["widgets_values"] = ["gone.ckpt"]
+    assert page.evaluate(OPEN, broken) != []
