@@ -69,9 +69,7 @@ def match(
         # The two masks cover different things, so they mean "this takes its colour from there".
         ours, theirs = _parts(content, content_mask, as_one=True), _parts(reference, reference_mask, as_one=True)
     our_face, their_face = max(4.0, content.face_cells()), max(4.0, reference.face_cells())
-    hidden = dict(
-        zip(PARTS, reference.cell_sums(reference.parts, 1 - reference.visible()).sum((1, 2)).tolist(), strict=True)
-    )
+    hidden = dict(zip(PARTS, reference.area(reference.parts * (1 - reference.visible())).tolist(), strict=True))
     matched: dict[str, Matched] = {}
     for name, part in ours.items():
         result = graded = _graded(part, *grades)

@@ -48,8 +48,12 @@ class Portrait:
         weights = product(mask, alpha_of(self.image), size=size_of(self.lab))
         return torch.ones_like(self.lab[:, :1]) if weights is None else weights.to(self.lab)
 
+    def area(self, shares: Tensor) -> Tensor:
+        """How many cells each channel covers."""
+        return shares.mean((0, 2, 3)) * len(self.descriptors)
+
     def face_cells(self) -> float:
-        return float(self.parts[:, FACE].sum(1).mean()) * len(self.descriptors)
+        return float(self.area(self.parts[:, FACE]).sum())
 
     def cell_sums(self, weights: Tensor, values: Tensor) -> Tensor:
         """(weights' channels, cells, values' channels): each weighted sum over a cell, as a share of its area."""

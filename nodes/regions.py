@@ -1,5 +1,6 @@
 """Portrait Regions."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import comfy.utils
@@ -33,6 +34,13 @@ CHOICES = {
     "glasses": "Frames, and dark lenses.",
     "beard": "A beard or moustache. Stubble is skin.",
 }
+
+
+def _finder(parser: str, dinov2: str) -> Callable[[Tensor], Tensor]:
+    if parser != BUILT_IN:
+        return load_parser(parser)
+    engine = instant_engine(dinov2)
+    return lambda image: engine.analyse(image).parts
 
 
 class PortraitRegions(io.ComfyNode):
@@ -89,12 +97,14 @@ class PortraitRegions(io.ComfyNode):
         if regions is None and label_map != NO_FILE:
             regions = from_labels(read_labels(Path(folder_paths.get_annotated_filepath(label_map))))
         count = paired_count(image=image, mask=mask, regions=regions)
+        find = _finder(parser, dinov2) if regions is None else None
         progress = comfy.utils.ProgressBar(count)
         masks, maps = [], []
         for index in range(count):
             one, parts = item(image, index), item(regions, index)
-            if parts is None:
-                parts = instant_engine(dinov2).analyse(one).parts if parser == BUILT_IN else load_parser(parser)(one)
+            if find:
+                parts = find(one)
+            assert parts is not None
             if mask is not None:
                 parts = painted(parts, resample(item(mask, index), size_of(parts)).to(parts), mask_is)
             masks.append(matte(parts, [name for name in CHOICES if chosen.get(name)], one))

@@ -65,6 +65,10 @@ def labelled_photos(parser: argparse.ArgumentParser, folder: Path) -> list[Path]
     return photos
 
 
+def with_next(photos: list[Path]) -> list[tuple[Path, Path]]:
+    return list(zip(photos, [*photos[1:], photos[0]], strict=True))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -77,7 +81,7 @@ def main() -> None:
         methods |= transfer_color("reinhard_lab", "mkl_lab", "histogram") | color_matcher("mkl", "hm-mkl-hm")
     header(f"{len(photos)} pairs", "region_error", "structure", "halo", "colourise_error")
     for name, method in methods.items():
-        pairs = tqdm(list(zip(photos, [*photos[1:], photos[0]], strict=True)), desc=name, leave=False)
+        pairs = tqdm(with_next(photos), desc=name, leave=False)
         region, structure, halo, colourise = np.mean([figures(method, *pair) for pair in pairs], axis=0)
         row(name, f"{region:.2f}", f"{structure:.3f}", f"{halo:.2f}", f"{colourise:.2f}")
     header("", *scores.REGIONS)

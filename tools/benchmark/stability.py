@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.nn.functional as F
-from quality import lab, labelled_photos, labels
+from quality import lab, labelled_photos, labels, with_next
 from table import header, row
 from torch import Tensor
 from tqdm import tqdm
@@ -46,7 +46,7 @@ def main() -> None:
     parser.add_argument("--pairs", type=int, default=12)
     given = parser.parse_args()
     photos, engine = labelled_photos(parser, given.folder), InstantEngine.load()
-    pairs = list(zip(photos, [*photos[1:], photos[0]], strict=True))[: given.pairs]
+    pairs = with_next(photos)[: given.pairs]
     results = [figures(engine, *pair) for pair in tqdm(pairs, leave=False)]
     header(f"{len(pairs)} pairs", "mean", "worst pair")
     for name in results[0]:
