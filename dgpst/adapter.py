@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .errors import InputError
+from .images import check_each
+from .kernels import attention
 
 CLIP_SOURCE = "huggingface.co/h94/IP-Adapter (models/image_encoder/model.safetensors)"
 
@@ -34,15 +35,8 @@ class ImagePrompt:
 
     def attend(self, layer: int, query: Tensor, heads: int) -> Tensor:
         """The image term of Eq. 9 for a projected query, shaped (batch, positions, width)."""
-        if len(self) not in (1, len(query)):
-            raise InputError(
-                f"There are {len(self)} style pictures for {len(query)} latents; give one, or one for each latent."
-            )
-        q, k, v = (
-            t.to(query).expand(len(query), -1, -1).unflatten(-1, (heads, -1)).transpose(1, 2)
-            for t in (query, self.keys[layer], self.values[layer])
-        )
-        return self.strength * F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
+        check_each(len(self), "style pictures", len(query))
+        return self.strength * attention(query, self.keys[layer], self.values[layer], heads)
 
 
 class Adapter(nn.Module):

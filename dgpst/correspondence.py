@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .errors import InputError
-from .images import alpha_of, item, paired_count, product, resample, size_of
+from .images import Size, alpha_of, item, paired_count, product, resample, size_of
 from .settings import DEFAULTS
 
 CHUNK_ELEMENTS = 1 << 23
@@ -31,11 +31,29 @@ def descriptors(features: Tensor) -> Tensor:
 def attend(queries: Tensor, keys: Tensor, values: Tensor, temperature: float, weights: Tensor) -> tuple[Tensor, Tensor]:
     """Eq. 4 on matrices with a row per position, each key counting by its weight. Also each best correlation."""
     carried, best = [], []
-    for rows in queries.split(max(1, CHUNK_ELEMENTS // len(keys))):
-        correlation = rows @ keys.T
-        carried.append(torch.add(weights.log(), correlation, alpha=1 / temperature).softmax(-1) @ values)
-        best.append(correlation.amax(-1, keepdim=True))
+    # At this temperature, half precision would move a weight by a third.
+    with torch.autocast(queries.device.type, enabled=False):
+        for rows in queries.split(max(1, CHUNK_ELEMENTS // len(keys))):
+            correlation = rows @ keys.T
+            carried.append(torch.add(weights.log(), correlation, alpha=1 / temperature).softmax(-1) @ values)
+            best.append(correlation.amax(-1, keepdim=True))
     return torch.cat(carried), torch.cat(best)
+
+
+def warp_values(values: Tensor, features: Tensor, onto: Tensor, size: Size | None = None) -> Tensor:
+    """Eq. 4 for any channels: `values`, which lie on `features`, moved to the layout of the features `onto`.
+
+    The result has `size`, or that of `values`. All three are batches of the same length.
+    """
+    rows, cells = _to_grid(values, features).flatten(2).mT, []
+    for queries, keys, own in zip(descriptors(onto), descriptors(features), rows, strict=True):
+        cells.append(attend(queries, keys, own, DEFAULTS.temperature, torch.ones_like(keys[:, 0]))[0].T)
+    return F.interpolate(torch.stack(cells).unflatten(2, size_of(onto)), size or size_of(values), mode="bilinear")
+
+
+def _to_grid(values: Tensor, features: Tensor) -> Tensor:
+    # No antialiasing: the authors' weights were trained on warps made so.
+    return F.interpolate(values, size_of(features), mode="bilinear")
 
 
 def check_lends(reference_mask: Tensor | None) -> None:
@@ -89,8 +107,7 @@ def _warp(content: Side, reference: Side, temperature: float) -> tuple[Tensor, T
     alpha = alpha_of(reference.image)
     alpha = torch.ones_like(reference.image[:, :1]) if alpha is None else alpha
     colours = torch.cat([reference.image[:, :3] * alpha, alpha], dim=1)
-    # No antialiasing: the weights were trained on warps made so.
-    colours = reference.cells(F.interpolate(colours, size_of(reference.features), mode="bilinear"))
+    colours = reference.cells(_to_grid(colours, reference.features))
     weights = torch.ones_like(keys[:, 0]) if reference.mask is None else reference.cells(reference.mask)[:, 0]
     # A cell that the mask only grazes has mostly other colours.
     weights = weights * (weights >= weights.max() / 2)

@@ -7,8 +7,9 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from .errors import InputError
-from .settings import Handover
+from .errors import InputError, finite
+from .settings import Handover, Preset
+from .trend import Trend
 
 Denoiser = Callable[[Tensor, float], Tensor]
 """(x, sigma) to the predicted clean latent."""
@@ -19,6 +20,8 @@ FEATURE_TIMESTEP = 1
 AVERAGE_BELOW_TIMESTEP = 250
 EXACT_TOLERANCE = 1e-3
 EXACT_MAX_PASSES = 8
+FAST_CALLS = 12
+"""The most network calls that the fast preset makes in sampling."""
 
 
 def timesteps(steps: int, total: int = 1000) -> list[int]:
@@ -50,36 +53,76 @@ class Schedule:
         return cls(up, down, handover, float(table[AVERAGE_BELOW_TIMESTEP]))
 
 
-def invert(denoise: Denoiser, clean: Tensor, schedule: Schedule, on_step: OnStep | None = None) -> Tensor:
-    """The noisy latent at `schedule.down[0]` that stands for `clean`."""
-    run = _invert_exactly if schedule.handover == "exact" else _invert_as_released
-    return run(denoise, clean, schedule, on_step or (lambda index, prediction: None))
+def invert(
+    denoise: Denoiser, clean: Tensor, schedule: Schedule, on_step: OnStep | None = None, preset: Preset = "faithful"
+) -> Tensor:
+    """The noisy latent at `schedule.down[0]` that stands for `clean`. The exact hand-over has no fast form."""
+    on_step = on_step or _ignore
+    if schedule.handover == "exact":
+        return finite(_invert_exactly(denoise, clean, schedule, on_step), "Inversion")
+    run = _invert_fast if preset == "fast" else _invert_as_released
+    x = run(denoise, clean * scale(schedule.up[0]), schedule, on_step)
+    return finite(x, "Inversion") * (scale(schedule.down[0]) / scale(schedule.up[-1]))
 
 
-def sample(denoise: Denoiser, x: Tensor, sigmas: list[float], on_step: OnStep | None = None) -> Tensor:
+def sample(
+    denoise: Denoiser, x: Tensor, sigmas: list[float], on_step: OnStep | None = None, preset: Preset = "faithful"
+) -> Tensor:
     """DDIM with eta 0. The result is x at the last sigma, as from ComfyUI's Euler sampler."""
+    on_step = on_step or _ignore
+    if preset == "fast" and len(sigmas) - 1 > FAST_CALLS:
+        return _sample_fast(denoise, x, sigmas, on_step)
     for index, (sigma, lower) in enumerate(pairwise(sigmas)):
         prediction = denoise(x, sigma)
         x = x + (lower - sigma) / sigma * (x - prediction)
-        if on_step:
-            on_step(index, prediction)
+        on_step(index, prediction)
     return x
+
+
+def _ignore(index: int, prediction: Tensor) -> None:
+    pass
 
 
 def _noise(denoise: Denoiser, x: Tensor, sigma: float) -> Tensor:
     return (x - denoise(x, sigma)) / sigma
 
 
-def _invert_as_released(denoise: Denoiser, clean: Tensor, schedule: Schedule, on_step: OnStep) -> Tensor:
+def _sample_fast(denoise: Denoiser, x: Tensor, sigmas: list[float], on_step: OnStep) -> Tensor:
+    """Every step is taken, most of them on the trend. Each call then corrects the steps since the one before."""
+    steps = len(sigmas) - 1
+    calls = [round((steps - 1) * n / (FAST_CALLS - 1)) for n in range(FAST_CALLS)]
+    trend, since, settled = Trend(), 0, x
+    for here, until in pairwise([*calls, steps]):
+        prediction = denoise(x, sigmas[here])
+        trend = trend.adding(x, sigmas[here], prediction).latest(3)
+        since, settled = here, sample(trend, settled, sigmas[since : here + 1])
+        x = sample(trend.latest(2), settled, sigmas[here : until + 1])
+        for index in range(here, until):
+            on_step(index, prediction)
+    return x
+
+
+def _invert_as_released(denoise: Denoiser, x: Tensor, schedule: Schedule, on_step: OnStep) -> Tensor:
     """Two passes a step. The authors carry z, not x, from one noise level to another: hence each rescale."""
-    x = clean * scale(schedule.up[0])
     for index, (sigma, higher) in enumerate(pairwise(schedule.up)):
         first = _noise(denoise, x * (scale(higher) / scale(sigma)), higher)
         second = _noise(denoise, x + (higher - sigma) * first, higher)
         noise = (first + second) / 2 if higher < schedule.average_below else second
         x = x + (higher - sigma) * noise
         on_step(index, x - higher * noise)
-    return x * (scale(schedule.down[0]) / scale(schedule.up[-1]))
+    return x
+
+
+def _invert_fast(denoise: Denoiser, x: Tensor, schedule: Schedule, on_step: OnStep) -> Tensor:
+    """The trend stands in for each first pass, and for the whole of the tiny step to timestep 1."""
+    trend = Trend()
+    for index, (sigma, higher) in enumerate(pairwise(schedule.up)):
+        guess = x + (higher - sigma) * _noise(trend, x * (scale(higher) / scale(sigma)), higher)
+        prediction = (denoise if index else trend)(guess, higher)
+        trend = trend.adding(guess, higher, prediction).latest(1)
+        x = x + (higher - sigma) / higher * (guess - prediction)
+        on_step(index, prediction)
+    return x
 
 
 def _invert_exactly(denoise: Denoiser, clean: Tensor, schedule: Schedule, on_step: OnStep) -> Tensor:

@@ -11,10 +11,17 @@ def best_device() -> torch.device:
     return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
 
 
+def has_bf16(device: torch.device) -> bool:
+    """In hardware: emulated bf16 is slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+
+
 def compute_dtype(device: torch.device, precision: Precision = "auto") -> torch.dtype:
-    """Half precision only where the hardware has it: emulated bf16 is slower than fp32."""
-    if precision == "fp32":
-        return torch.float32
-    if device.type != "cpu":
-        return torch.float16
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    return torch.float16 if precision == "auto" and device.type != "cpu" else wide_range_dtype(device, precision)
+
+
+def wide_range_dtype(device: torch.device, precision: Precision = "auto") -> torch.dtype:
+    """For what may overflow fp16, as some VAEs do."""
+    return torch.bfloat16 if precision == "auto" and has_bf16(device) else torch.float32

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 import numpy as np
 import pyvips
 import torch
 from torch import Tensor
 
+from .atomic import replacing
 from .errors import InputError
 
 SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff"})
@@ -29,6 +29,13 @@ class Picture:
     bits: int
 
 
+def pictures_in(folder: Path) -> list[Path]:
+    found = [p for p in sorted(folder.iterdir()) if p.is_file() and p.suffix.lower() in SUFFIXES and p.name[0] != "."]
+    if not found:
+        raise InputError(f"{folder} holds no JPEG, PNG, WebP or TIFF picture.")
+    return found
+
+
 def read_picture(path: str | Path) -> Picture:
     path = Path(path)
     if not path.is_file():
@@ -42,6 +49,8 @@ def read_picture(path: str | Path) -> Picture:
         if image.get_typeof("icc-profile-data"):
             image = image.icc_transform("srgb", embedded=True, depth=bits)
         array = image.colourspace("srgb" if bits == 8 else "rgb16").numpy()
+    except OSError as error:
+        raise InputError(f"{path} could not be read ({error.strerror}).") from error
     except pyvips.Error as error:
         reason = (error.detail.strip() or error.message).splitlines()[0]
         raise InputError(
@@ -76,13 +85,5 @@ def write_picture(path: str | Path, pixels: Tensor, bits: int = 8) -> None:
         array[top : top + _ROWS] = (rows[top : top + _ROWS].clamp(0, 1) * (2**bits - 1)).round_().cpu().numpy()
     kind = {(8, False): "srgb", (16, False): "rgb16", (8, True): "b-w", (16, True): "grey16"}[bits, array.shape[2] == 1]
     image: Any = pyvips.Image.new_from_array(array, interpretation=kind)
-    partial = path.with_name(f".{uuid4().hex}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path, pyvips.Error) as partial:
         partial.write_bytes(image.write_to_buffer(suffix, **_SAVE_OPTIONS.get(suffix, {})))
-        partial.replace(path)
-    except (OSError, pyvips.Error) as error:
-        raise InputError(f"{path} could not be written ({' '.join(str(error).split())}).") from error
-    finally:
-        if partial.exists():
-            partial.unlink()

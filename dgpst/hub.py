@@ -9,6 +9,14 @@ IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
+def cached_folder(repository: str, file: str) -> Path | None:
+    """The hub's copy of a repository on this machine, if it has that file."""
+    from huggingface_hub import try_to_load_from_cache
+
+    found = try_to_load_from_cache(repository, file)
+    return Path(found).parent if isinstance(found, str) else None
+
+
 def pretrained(kind: Any, source: str | Path, usual_name: str) -> Any:
     """A copy on disk is used without asking the hub, and must fill the whole network."""
 

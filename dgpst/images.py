@@ -65,12 +65,15 @@ def alpha_of(image: Tensor) -> Tensor | None:
 
 
 def hide(image: Tensor) -> Tensor:
-    """Grey under whatever is transparent, so that no resize or network sees hidden colours. Alpha stays."""
+    """Each pixel no further from grey than its alpha allows, so that no resize or network sees hidden colours.
+
+    Alpha stays, and doing it twice changes nothing more.
+    """
     alpha = alpha_of(image)
     if alpha is None:
         return image
-    hidden = image.clone()
-    hidden[:, :3].sub_(0.5).mul_(alpha).add_(0.5)
+    hidden, reach = image.clone(), alpha / 2
+    hidden[:, :3].clamp_(0.5 - reach, 0.5 + reach)
     return hidden
 
 
@@ -112,6 +115,12 @@ def paired_count(**batches: Tensor | None) -> int:
         found = ", ".join(f"{count} for {name}" for name, count in counts.items())
         raise InputError(f"These batches do not pair up ({found}); give each input one item, or the same number.")
     return max(counts.values())
+
+
+def check_each(count: int, things: str, latents: int) -> None:
+    """A sampler's batch is set by its latents, so what guides it must fit them."""
+    if count not in (1, latents):
+        raise InputError(f"There are {count} {things} for {latents} latents; give one, or one for each latent.")
 
 
 def item(batch: Batch, index: int) -> Batch:

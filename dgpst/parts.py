@@ -44,6 +44,11 @@ def from_labels(labels: Tensor) -> Tensor:
     return torch.cat([torch.isin(labels, labels.new_tensor(numbers)) for numbers in LABELS.values()], dim=1).float()
 
 
+def one_hot(labels: Tensor) -> Tensor:
+    """A B1HW map of CelebAMask-HQ numbers as one channel for each number."""
+    return (labels == torch.arange(LABEL_COUNT, device=labels.device).view(-1, 1, 1)).float()
+
+
 def read_labels(path: Path) -> Tensor:
     """A label map's own numbers, as 11HW. Nothing may convert it: a palette's indices are the labels."""
     try:

@@ -1,8 +1,9 @@
 """Every default that the nodes, the command and the Python API share."""
 
+import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from .errors import InputError
 
@@ -10,10 +11,14 @@ Handover = Literal["authors", "exact"]
 LatentMethod = Literal["adain_wavelet", "adain", "content", "reference"]
 Framing = Literal["whole", "centre_crop"]
 Precision = Literal["auto", "fp32"]
+Preset = Literal["faithful", "fast"]
 Progress = Callable[[int, int], None]
 """Told how many steps are done, and of how many."""
 
 DINOV2 = "facebook/dinov2-small"
+ALEXNET = "alexnet"
+JUDGES = {"gram": "timm/vgg19.tv_in1k", "lpips": ALEXNET, "identity": "gaunernst/vit_tiny_patch8_112.arcface_ms1mv3"}
+"""The usual network behind each of the paper's figures."""
 SIZE = 512
 """Short side of the working picture; 0 keeps each picture's own."""
 
@@ -36,9 +41,52 @@ class Settings:
     framing: Framing = "whole"
     unwarped_style: bool = False
     """Show the style adapter the reference as it is, which the authors advise across domains."""
+    preset: Preset = "faithful"
+    """`fast` takes the same steps with fewer network calls."""
 
 
 DEFAULTS = Settings()
+VARIANTS: dict[str, dict[str, Any]] = {
+    "full": {},
+    "no-controlnet": {"control_strength": 0.0},
+    "no-style-adapter": {"style_strength": 0.0},
+    "init-adain": {"latent_method": "adain"},
+    "init-content": {"latent_method": "content"},
+    "init-reference": {"latent_method": "reference"},
+    "fast": {"preset": "fast"},
+}
+"""The method, the paper's ablations and the fast preset, as changes to the settings."""
+PAPER_STEPS = {1: 500_000, 2: 300_000}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a stage is trained, at the paper's values."""
+
+    stage: int
+    size: int = SIZE
+    steps: int | None = None
+    lr: float = 1e-5
+    batch: int = 1
+    """For each process: pairs in stage 1, pictures in stage 2."""
+    accumulate: int = 1
+    mask_weight: float = 10.0
+    cycle_weight: float = 1.0
+    seed: int = 0
+    save_every: int = 1000
+    checkpointing: bool = True
+
+    def __post_init__(self) -> None:
+        if self.size < 64 or self.size % 16:
+            raise InputError(f"The size is {self.size}; training takes a multiple of 16, from 64 up.")
+        for name, value in asdict(self).items():
+            least = 1 if name in ("batch", "accumulate", "save_every") else 0
+            if value is not None and not least <= value < math.inf:
+                raise InputError(f"--{name.replace('_', '-')} is {value}; it must be {least} or more.")
+
+    @property
+    def total_steps(self) -> int:
+        return PAPER_STEPS[self.stage] if self.steps is None else self.steps
 
 
 @dataclass(frozen=True)

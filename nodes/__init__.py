@@ -9,6 +9,7 @@ from .latent import DDIMInverse, LatentInit
 from .loaders import WeightsLoader
 from .regions import PortraitRegions
 from .sizing import WorkingSize
+from .speed import Speed
 from .warp import SemanticWarp
 
 
@@ -23,6 +24,7 @@ class DGPSTExtension(ComfyExtension):
             PortraitRegions,
             Finish,
             WeightsLoader,
+            Speed,
             WorkingSize,
             SemanticWarp,
             HaarControlNetApply,

@@ -13,7 +13,8 @@ from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
 from ..dgpst.adapter import LAYERS, ImagePrompt
-from ..dgpst.images import paired_count, resample
+from ..dgpst.images import check_each, resample
+from .guard import guarded
 
 Handler = Callable[[Tensor, Tensor, Tensor, dict[str, Any]], Tensor]
 
@@ -37,7 +38,7 @@ class PromptPatch:
     sigma_end: float = 0.0
 
     def applied_to(self, model: ModelPatcher) -> ModelPatcher:
-        patched = model.clone()
+        patched = guarded(model)
         patched.add_wrapper_with_key(WrappersMP.OUTER_SAMPLE, "dgpst", self._install)
         return patched
 
@@ -63,9 +64,9 @@ class PromptPatch:
             for kind, rows in zip(kinds, query.chunk(len(kinds)), strict=True)
         ]
         if self.mask is not None:
-            paired_count(latent=terms[0], attention_mask=self.mask)
+            check_each(len(self.mask), "attention masks", len(terms[0]))
             weights = resample(self.mask, tuple(options["activations_shape"][-2:])).flatten(2).transpose(1, 2).to(query)
-            terms = [term * weights[: len(term)] for term in terms]
+            terms = [term * weights for term in terms]
         return torch.cat(terms)
 
 

@@ -1,35 +1,23 @@
 """The two conditions of the sampler: structure through the ControlNet, style through the adapter."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-import comfy.utils
-import torch
 from comfy_api.latest import io
 from torch import Tensor
 
 import nodes as comfy_nodes
 
 from ..dgpst.errors import InputError
-from ..dgpst.images import hide, paired_count, resize, scaled, size_of
+from ..dgpst.images import hide, paired_count
 from ..dgpst.settings import DEFAULTS, Framing
-from ..dgpst.wavelet import HINT_CHANNELS, haar_hint
+from ..dgpst.wavelet import HINT_CHANNELS
 from .attention import PromptPatch
+from .controlnet import HaarHint
 from .models import Adapters, blank_hidden, check_clip_vision, picture_hidden
 from .sockets import CATEGORY, AdaptersSocket, fraction_input, framing_input, from_image, from_mask, window_inputs
+from .speed import Pace
 from .unet import check_sd15
-
-
-def _fitted_hint(picture: Tensor, fitted: Tensor) -> Tensor:
-    """The hint for `fitted`, which is ComfyUI's resize of the picture (or of a tile of it) to the latent's size."""
-    height, width = size_of(fitted)
-    fit = partial(comfy.utils.common_upscale, width=width, height=height, upscale_method="bicubic", crop="center")
-    shrink = max(height / picture.shape[-2], width / picture.shape[-1])
-    # ComfyUI shrinks without antialiasing, and the Haar bands would take the aliasing for detail.
-    if shrink < 1 and torch.equal(fitted, fit(picture).to(fitted)):
-        fitted = fit(resize(picture, scaled(size_of(picture), shrink)))
-    return haar_hint(fitted.float().clamp(0, 1))
 
 
 class HaarControlNetApply(io.ComfyNode):
@@ -78,7 +66,7 @@ class HaarControlNetApply(io.ComfyNode):
         # The hint stays RGB until the sampler knows its size: Haar bands do not survive resizing.
         control = control_net.copy()
         control.upscale_algorithm = "bicubic"
-        control.preprocess_image = partial(_fitted_hint, picture)
+        control.preprocess_image = HaarHint(picture)
         applied = comfy_nodes.ControlNetApplyAdvanced().apply_controlnet(  # pyright: ignore[reportAttributeAccessIssue]
             positive, negative, control, picture.movedim(1, -1), strength, start_percent, end_percent
         )
@@ -132,7 +120,8 @@ class StyleAdapter(io.ComfyNode):
         pictures = [reference] if gamma == 1 or content is None else [reference, content]
         paired_count(reference=reference, content=pictures[-1])
         device, offload = adapters.style.device, adapters.style.patcher.offload_device
-        hidden = [picture_hidden(clip_vision, from_image(picture), framing).to(device) for picture in pictures]
+        bf16 = Pace.of(model).bf16
+        hidden = [picture_hidden(clip_vision, from_image(picture), framing, bf16).to(device) for picture in pictures]
         blank = blank_hidden(clip_vision).to(device)
         adapter = adapters.style.loaded()
         positive, negative = (

@@ -1,19 +1,21 @@
 """The nodes that make the sampler's starting latent."""
 
+from dataclasses import replace
 from typing import Any, get_args
 
 import torch
 from comfy_api.latest import io
 
 from ..dgpst import ddim
+from ..dgpst.errors import InputError, finite
 from ..dgpst.latent_init import initial_latent
 from ..dgpst.settings import DEFAULTS, Handover, LatentMethod
 from ..dgpst.wavelet import wavelet_names
 from . import unet
+from .resume import RESUME, Resume, check_samplers
 from .sockets import CATEGORY, fraction_input, to_output
 
 Latent = dict[str, Any]
-RESUME = "Sample it with add_noise off, on DDIM Inverse's sigmas."
 
 
 class DDIMInverse(io.ComfyNode):
@@ -52,6 +54,7 @@ class DDIMInverse(io.ComfyNode):
                 io.Latent.Output(display_name="latent", tooltip=f"Already noisy. {RESUME}"),
                 io.Sigmas.Output(display_name="sigmas", tooltip="The noise levels that the sampler resumes on."),
             ],
+            hidden=[io.Hidden.prompt, io.Hidden.unique_id],
         )
 
     @classmethod
@@ -64,10 +67,14 @@ class DDIMInverse(io.ComfyNode):
         inversion_steps: int = DEFAULTS.inversion_steps,
         sampling_steps: int = DEFAULTS.sampling_steps,
     ) -> io.NodeOutput:
+        check_samplers(cls.hidden)
+        unet.check_sd15(model)
+        clean = finite(latent["samples"], "The VAE's encoder")
         schedule = ddim.Schedule.build(unet.sigma_table(model), inversion_steps, sampling_steps, handover)
-        noisy = unet.invert(model, conditioning, latent["samples"], schedule)
-        # No noise mask is passed on: outside it, a sampler would paste this noise back into the result.
-        return io.NodeOutput({"samples": to_output(noisy)}, torch.tensor(schedule.down))
+        noisy = to_output(unet.invert(model, conditioning, clean, schedule))
+        # The noise mask is not a key here: outside it, a sampler on its own would paste this noise into the result.
+        resume = Resume(schedule.down[0], clean, latent.get("noise_mask"))
+        return io.NodeOutput({"samples": resume.mark(noisy)}, torch.tensor(schedule.down))
 
 
 class LatentInit(io.ComfyNode):
@@ -102,6 +109,7 @@ class LatentInit(io.ComfyNode):
                 ),
             ],
             outputs=[io.Latent.Output(tooltip=RESUME)],
+            hidden=[io.Hidden.prompt, io.Hidden.unique_id],
         )
 
     @classmethod
@@ -114,5 +122,14 @@ class LatentInit(io.ComfyNode):
         wavelet: str = DEFAULTS.wavelet,
         levels: int = DEFAULTS.levels,
     ) -> io.NodeOutput:
-        samples = initial_latent(content["samples"], reference["samples"], gamma, method, wavelet, levels)
-        return io.NodeOutput({"samples": to_output(samples)})
+        check_samplers(cls.hidden)
+        ours, theirs = Resume.of(content["samples"]), Resume.of(reference["samples"])
+        if ours and theirs and ours.sigma != theirs.sigma:
+            raise InputError(
+                f"The latents are at different noise levels, sigma {ours.sigma:.2f} and {theirs.sigma:.2f}; "
+                "give both DDIM Inverse nodes the same sampling_steps."
+            )
+        samples = to_output(initial_latent(content["samples"], reference["samples"], gamma, method, wavelet, levels))
+        if ours:
+            replace(ours, noise_mask=content.get("noise_mask", ours.noise_mask)).mark(samples)
+        return io.NodeOutput({"samples": samples})

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from ..dgpst import face_parser
 from ..dgpst.adapter import CLIP_SOURCE, Adapter
 from ..dgpst.checkpoint import Weights
-from ..dgpst.errors import InputError
+from ..dgpst.errors import InputError, finite
 from ..dgpst.images import clip_pixels, hide
 from ..dgpst.instant import InstantEngine
 from ..dgpst.regions import RegionFinder
@@ -107,15 +107,16 @@ def check_clip_vision(clip_vision: Any, adapter: Managed) -> None:
     adapter.patcher.model.check_clip_width(clip_vision.config["hidden_size"])
 
 
-def clip_hidden(clip_vision: Any, pixels: Tensor) -> Tensor:
+def clip_hidden(clip_vision: Any, pixels: Tensor, bf16: bool = False) -> Tensor:
     """The penultimate layer's tokens. `encode_image` would round to 8 bits and crop unlike the authors."""
     memory.load_models_gpu([clip_vision.patcher])
-    pixels = pixels.to(clip_vision.load_device, torch.float32)
-    return torch.cat([clip_vision.model(pixel_values=one, intermediate_output=-2)[1] for one in pixels.split(1)])
+    pixels = pixels.to(clip_vision.load_device, torch.bfloat16 if bf16 else torch.float32)
+    hidden = [clip_vision.model(pixel_values=one, intermediate_output=-2)[1] for one in pixels.split(1)]
+    return finite(torch.cat(hidden).float(), "CLIP")
 
 
-def picture_hidden(clip_vision: Any, image: Tensor, framing: Framing) -> Tensor:
-    return clip_hidden(clip_vision, clip_pixels(hide(image), clip_vision.image_size, framing))
+def picture_hidden(clip_vision: Any, image: Tensor, framing: Framing, bf16: bool) -> Tensor:
+    return clip_hidden(clip_vision, clip_pixels(hide(image), clip_vision.image_size, framing), bf16)
 
 
 def blank_hidden(clip_vision: Any) -> Tensor:

@@ -58,8 +58,8 @@ def transparency_input(name: str = "transparency") -> io.Mask.Input:
 def from_image(image: Tensor, transparency: Tensor | None = None) -> Tensor:
     """An IMAGE in the core's layout. Load Image's MASK, if anything is transparent, becomes its alpha."""
     image = checked(image.movedim(-1, 1), "IMAGE")
-    transparency = from_mask(transparency)
-    if transparency is None or not transparency.any():
+    transparency = from_mask(transparency) if transparency is not None and transparency.any() else None
+    if transparency is None:
         return image
     count = paired_count(image=image, transparency=transparency)
     alpha = 1 - resample(transparency, size_of(image)).to(image)
@@ -71,7 +71,7 @@ def from_mask(mask: Tensor | None) -> Tensor | None:
     if mask is None:
         return None
     if mask.shape[-2:] == (64, 64) and not mask.any():
-        logging.debug("DGPST: a blank 64x64 mask counts as no mask.")
+        logging.info("DGPST: the connected mask is Load Image's blank one, so it counts as no mask.")
         return None
     return mask.reshape(-1, 1, *mask.shape[-2:]).float().clamp(0, 1)
 

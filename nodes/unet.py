@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import comfy.model_base
 import comfy.samplers
 import latent_preview
 import torch
@@ -13,8 +12,10 @@ from torch import Tensor
 
 from ..dgpst import ddim
 from ..dgpst.adapter import ImagePrompt
-from ..dgpst.errors import InputError
+from ..dgpst.errors import InputError, finite
 from .attention import PromptPatch
+from .compiled import uncompiled
+from .speed import Pace, denoiser
 
 FEATURE_BLOCK = ("output", 9)
 """The input of this block is the output of diffusers' `up_blocks[2]`."""
@@ -38,10 +39,6 @@ def check_sd15(model: ModelPatcher) -> None:
 
 def sigma_table(model: ModelPatcher) -> Tensor:
     """The noise level of each training timestep."""
-    if model.model.model_type not in (comfy.model_base.ModelType.EPS, comfy.model_base.ModelType.V_PREDICTION):
-        raise InputError(
-            f"This {type(model.model.model_config).__name__} model has no DDIM timesteps; use an SD 1.5 checkpoint."
-        )
     sampling: Any = model.get_model_object("model_sampling")
     return sampling.sigmas.cpu()
 
@@ -56,7 +53,7 @@ def _run(
     """Hand `steps` a denoiser without guidance, and the latent in the model's scale."""
 
     def sampler(network: Any, x: Tensor, sigmas: Tensor, extra_args: dict[str, Any], **_: Any) -> Tensor:
-        return steps(lambda x, sigma: network(x, x.new_full((len(x),), sigma), **extra_args), x)
+        return steps(denoiser(network, extra_args), x)
 
     return comfy.samplers.sample(
         model,
@@ -74,10 +71,10 @@ def _run(
 
 def invert(model: ModelPatcher, conditioning: Any, latent: Tensor, schedule: ddim.Schedule) -> Tensor:
     count = len(schedule.up) - 1
-    report = latent_preview.prepare_callback(model, count)
+    report, preset = latent_preview.prepare_callback(model, count), Pace.of(model).preset
 
     def steps(denoise: ddim.Denoiser, x: Tensor) -> Tensor:
-        return ddim.invert(denoise, x, schedule, lambda step, clean: report(step, clean, clean, count))
+        return ddim.invert(denoise, x, schedule, lambda step, clean: report(step, clean, clean, count), preset)
 
     return _run(model, conditioning, latent, schedule.up, steps)
 
@@ -101,9 +98,9 @@ def features(model: ModelPatcher, conditioning: Any, latent: Tensor, prompt: Ima
 
     model = PromptPatch(prompt, prompt).applied_to(model)
     model.set_model_output_block_patch(tap)
-    # A compiled UNet keeps the patches that it was traced with, and would miss the tap.
-    model.remove_wrappers_with_key(WrappersMP.APPLY_MODEL, "torch.compile")
+    # Compiling for half a pass would cost more than it saves.
+    uncompiled(model)
     model.add_wrapper_with_key(WrappersMP.APPLY_MODEL, "dgpst", stop_here)
     sigma = float(sigma_table(model)[ddim.FEATURE_TIMESTEP])
     _run(model, conditioning, latent, [sigma, 0.0], lambda denoise, x: denoise(x, sigma))
-    return tapped[0]
+    return finite(tapped[0], "The UNet's feature pass")

@@ -2,18 +2,25 @@
 
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary, ref
 
+import comfy.utils
 import torch
 from comfy_api.latest import io
 from torch import Tensor
 
 from ..dgpst.correspondence import Side, warp
-from ..dgpst.errors import InputError
+from ..dgpst.errors import InputError, finite
 from ..dgpst.images import hide, paired_count, to_working_size
+from ..dgpst.memo import Memo, digest
 from ..dgpst.settings import DEFAULTS, DINOV2, Framing
 from . import unet
 from .models import Adapters, check_clip_vision, dinov2_input, instant_engine, picture_hidden
 from .sockets import CATEGORY, AdaptersSocket, RegionsSocket, framing_input, from_image, from_mask, to_image, to_mask
+from .speed import Pace
+
+_features: WeakKeyDictionary[Any, Memo[Tensor]] = WeakKeyDictionary()
+"""The last few pictures' features by MODEL, so that a new reference does not redo the content's."""
 
 
 def _unet_features(
@@ -21,9 +28,18 @@ def _unet_features(
 ) -> Tensor:
     # The VAE would crop other sizes, and the features would then sit beside their pixels.
     image = to_working_size(image, 0) if image.shape[-1] % 8 or image.shape[-2] % 8 else image
-    hidden = picture_hidden(clip_vision, image, framing).to(adapters.semantic.device)
-    prompt = adapters.semantic.loaded()(hidden)
-    return unet.features(model, conditioning, vae.encode(image[:, :3].movedim(1, -1)), prompt)
+
+    def find() -> Tensor:
+        hidden = picture_hidden(clip_vision, image, framing, Pace.of(model).bf16).to(adapters.semantic.device)
+        prompt = adapters.semantic.loaded()(hidden)
+        latent = finite(vae.encode(image[:, :3].movedim(1, -1)), "The VAE's encoder")
+        return unet.features(model, conditioning, latent, prompt).cpu()
+
+    only_text = all(set(extras) <= {"pooled_output"} for _, extras in conditioning)
+    texts = tuple(digest(text.float()) for text, _ in conditioning)
+    key = digest(image), framing, texts, *map(ref, (vae, clip_vision, adapters))
+    features = _features.setdefault(model, Memo(3)).get(key, find) if only_text else find()
+    return features.to(model.load_device)
 
 
 class SemanticWarp(io.ComfyNode):
@@ -107,7 +123,11 @@ class SemanticWarp(io.ComfyNode):
             unet.check_sd15(model)
             check_clip_vision(clip_vision, adapters.semantic)
             describe = partial(_unet_features, framing=framing, **inputs)
-        ours, theirs = (torch.cat([describe(hide(one)) for one in batch.split(1)]) for batch in (content, reference))
+        progress, found = comfy.utils.ProgressBar(len(content) + len(reference)), []
+        for one in (*content.split(1), *reference.split(1)):
+            found.append(describe(hide(one)))
+            progress.update(1)
+        ours, theirs = torch.cat(found[: len(content)]), torch.cat(found[len(content) :])
         warped = warp(
             Side(content, ours, from_mask(content_mask), content_regions),
             Side(reference, theirs, from_mask(reference_mask), reference_regions),

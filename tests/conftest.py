@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -16,12 +17,15 @@ TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 sys.path.append(str(TESTS))
 
-from locations import FULL_ORACLE, ORACLE, find_comfyui  # noqa: E402
+from locations import FULL_ORACLE, ORACLE  # noqa: E402
 from support import example  # noqa: E402
 
-COMFYUI = find_comfyui()
+COMFYUI = import_module("comfyui").find_comfyui()
 # ComfyUI goes first and this checkout last, because both have a top-level `nodes`.
 sys.path[:] = [*([str(COMFYUI)] if COMFYUI else []), *(p for p in sys.path if Path(p).resolve() != ROOT), str(ROOT)]
+
+from comfy_support import pack, sd, step, style, styled  # noqa: E402, F401
+from tiny import tiny, tiny_engine  # noqa: E402, F401
 
 NO_COMFYUI = "NO COMFYUI FOUND, so the nodes and workflows are NOT TESTED: set COMFYUI_PATH"
 
@@ -105,7 +109,8 @@ def node(comfyui, standins, tmp_path_factory):
 
     for kind in ("checkpoints", "clip_vision", "dgpst"):
         folder_paths.add_model_folder_path(kind, str(standins / kind))
-    for path in (ROOT, *(comfyui / f"comfy_extras/nodes_{name}.py" for name in ("custom_sampler", "freelunch"))):
+    extras = ("custom_sampler", "freelunch", "model_advanced", "model_downscale", "torch_compile")
+    for path in (ROOT, *(comfyui / f"comfy_extras/nodes_{name}.py" for name in extras)):
         assert asyncio.run(nodes.load_custom_node(str(path)))
 
     def run(name, **inputs):

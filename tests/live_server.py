@@ -2,11 +2,6 @@
 
 import os
 import shutil
-import socket
-import subprocess
-import sys
-import time
-import urllib.request
 from contextlib import contextmanager
 
 from locations import ROOT
@@ -27,6 +22,12 @@ def find_chromium():
     return os.environ.get("CHROMIUM_PATH") or next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
 
 
+def link_models(base, standins):
+    for name, source in MODEL_FILES.items():
+        (base / "models" / name).parent.mkdir(parents=True)
+        (base / "models" / name).symlink_to(standins / source)
+
+
 def install(base, standins):
     """Lay out a ComfyUI base folder as a user would."""
     import torch
@@ -35,9 +36,7 @@ def install(base, standins):
 
     skipped = shutil.ignore_patterns(".*", "__pycache__", "tests", "tools", "*.egg-info")
     shutil.copytree(ROOT, base / "custom_nodes" / FOLDER, ignore=skipped)
-    for name, source in MODEL_FILES.items():
-        (base / "models" / name).parent.mkdir(parents=True)
-        (base / "models" / name).symlink_to(standins / source)
+    link_models(base, standins)
     torch.manual_seed(0)
     made = {
         "loras/your_sd15_lora.safetensors": lora(),
@@ -54,36 +53,6 @@ def lora():
         f"{layer}.lora_down.weight": seeded(4, 1280) - 0.5,
         f"{layer}.lora_up.weight": seeded(1280, 4, seed=1) - 0.5,
     }
-
-
-@contextmanager
-def serving(comfyui, base):
-    """The server's address. It cannot import diffusers or libvips, as in a plain ComfyUI installation."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    start = (
-        "import runpy, sys; sys.modules.update(diffusers=None, pyvips=None); "
-        "sys.argv[0] = 'main.py'; runpy.run_path('main.py', run_name='__main__')"
-    )
-    options = f"--cpu --listen 127.0.0.1 --port {port} --disable-api-nodes --database-url sqlite:///:memory:".split()
-    address = f"http://127.0.0.1:{port}"
-    with (base / "server.log").open("w") as log:
-        server = subprocess.Popen(
-            [sys.executable, "-c", start, *options, "--base-directory", base], cwd=comfyui, stdout=log, stderr=log
-        )
-    try:
-        for _ in range(360):
-            assert server.poll() is None, (base / "server.log").read_text()
-            try:
-                urllib.request.urlopen(f"{address}/system_stats", timeout=10).close()
-                break
-            except OSError:
-                time.sleep(0.5)
-        yield address
-    finally:
-        server.kill()
-        server.wait()
 
 
 @contextmanager

@@ -2,8 +2,12 @@
 
 import torch
 from locations import ROOT
+from torch.utils._python_dispatch import TorchDispatchMode
 
 STAGE_TOLERANCE = 1e-4
+BETAS = torch.linspace(0.00085**0.5, 0.012**0.5, 1000) ** 2
+TABLE = (1 / (1 - BETAS).cumprod(0) - 1).sqrt()
+"""SD 1.5's noise level at each timestep."""
 
 
 def example(name):
@@ -76,3 +80,26 @@ def tiny_parser(folder, says, labels=19):
     network.decode_head.classifier.bias.data[says] = 50
     network.save_pretrained(folder)
     return folder
+
+
+class no_float64(TorchDispatchMode):
+    """Fails on arithmetic in float64, which a Mac's GPU lacks. Converting away from it is allowed."""
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        result = func(*args, **kwargs or {})
+        wide = isinstance(result, torch.Tensor) and result.dtype == torch.float64
+        assert not wide or "lift_fresh" in str(func), func
+        return result
+
+
+def tiny_adapters():
+    """The authors' keys, each with one number."""
+    names = [f"image_proj_model{m}.proj.{n}.{p}" for m in ("", "2") for n in (0, 2, 3) for p in ("weight", "bias")]
+    kinds = [f"to_{s}_{kind}" for s in "kv" for kind in ("ip", "ips")]
+    names += [f"adapter_modules.{n}.{kind}.weight" for n in range(1, 32, 2) for kind in kinds]
+    tensors = {f"ip_model.{name}": torch.tensor([float(index)]) for index, name in enumerate(names)}
+    return tensors | {"wav.LL.weight": torch.ones(1)}
+
+
+def tiny_controlnet(channels=9):
+    return {"controlnet_cond_embedding.conv_in.weight": torch.zeros(16, channels, 3, 3)}

@@ -5,28 +5,17 @@ import pickle
 import pytest
 import torch
 from safetensors.torch import save_file
+from support import tiny_adapters, tiny_controlnet
 
 from dgpst import InputError
 from dgpst.adapter import LAYERS
 from dgpst.checkpoint import load_checkpoint
 
 
-def adapters():
-    names = [f"image_proj_model{m}.proj.{n}.{p}" for m in ("", "2") for n in (0, 2, 3) for p in ("weight", "bias")]
-    names += [f"adapter_modules.{n}.to_{s}_{kind}.weight" for n in LAYERS for s in "kv" for kind in ("ip", "ips")]
-    return {f"ip_model.{name}": torch.tensor([float(index)]) for index, name in enumerate(names)} | {
-        "wav.LL.weight": torch.ones(1)
-    }
-
-
-def controlnet(channels=9):
-    return {"controlnet_cond_embedding.conv_in.weight": torch.zeros(16, channels, 3, 3)}
-
-
 @pytest.fixture
 def folder(tmp_path):
-    torch.save(adapters(), tmp_path / "latest_checkpoint.pth")
-    save_file(controlnet(), tmp_path / "diffusion_pytorch_model.safetensors")
+    torch.save(tiny_adapters(), tmp_path / "latest_checkpoint.pth")
+    save_file(tiny_controlnet(), tmp_path / "diffusion_pytorch_model.safetensors")
     return tmp_path
 
 
@@ -35,12 +24,12 @@ def test_files_are_recognised_by_their_keys(folder):
     (folder / "diffusion_pytorch_model.safetensors").rename(folder / "b (1).safetensors")
     save_file({"other": torch.ones(1)}, folder / "lora.safetensors")
     loaded = load_checkpoint(folder)
-    assert loaded.semantic["to_k.31.weight"] == adapters()["ip_model.adapter_modules.31.to_k_ips.weight"]
-    assert loaded.style["proj.0.bias"] == adapters()["ip_model.image_proj_model2.proj.0.bias"]
+    assert loaded.semantic["to_k.31.weight"] == tiny_adapters()["ip_model.adapter_modules.31.to_k_ips.weight"]
+    assert loaded.style["proj.0.bias"] == tiny_adapters()["ip_model.image_proj_model2.proj.0.bias"]
 
 
 def test_the_released_names_win_over_older_checkpoints_and_other_twins_are_refused(folder):
-    torch.save({key: value + 100 for key, value in adapters().items()}, folder / "50k_checkpoint.pth")
+    torch.save({key: value + 100 for key, value in tiny_adapters().items()}, folder / "50k_checkpoint.pth")
     assert load_checkpoint(folder).semantic["proj.0.weight"] == 0
     (folder / "latest_checkpoint.pth").rename(folder / "60k_checkpoint.pth")
     with pytest.raises(InputError, match="more than once"):
@@ -68,7 +57,7 @@ def test_a_truncated_file_is_named(folder, name, kept):
 
 
 def test_a_missing_tensor_is_named(folder):
-    weights = adapters()
+    weights = tiny_adapters()
     del weights["ip_model.adapter_modules.31.to_v_ip.weight"]
     torch.save(weights, folder / "latest_checkpoint.pth")
     with pytest.raises(InputError, match=r"lacks 1 .*31\.to_v_ip"):
@@ -76,6 +65,19 @@ def test_a_missing_tensor_is_named(folder):
 
 
 def test_an_rgb_controlnet_is_named(folder):
-    save_file(controlnet(3), folder / "diffusion_pytorch_model.safetensors")
+    save_file(tiny_controlnet(3), folder / "diffusion_pytorch_model.safetensors")
     with pytest.raises(InputError, match="ControlNet with 3 hint channels"):
         load_checkpoint(folder)
+
+
+def test_format_one_opens_and_a_later_format_is_named(tmp_path):
+    names = [f"proj.{n}.{p}" for n in (0, 2, 3) for p in ("weight", "bias")]
+    names += [f"to_{s}.{n}.weight" for s in "kv" for n in LAYERS]
+    stored = {f"{part}.{name}": torch.rand(1) for part in ("semantic", "style") for name in names}
+    stored["controlnet.conv_in.weight"] = torch.rand(1)
+    save_file(stored, tmp_path / "renamed.safetensors", {"dgpst_format": "1"})
+    loaded = vars(load_checkpoint(tmp_path))
+    assert {f"{part}.{name}": tensor for part in loaded for name, tensor in loaded[part].items()} == stored
+    save_file(stored, tmp_path / "renamed.safetensors", {"dgpst_format": "2"})
+    with pytest.raises(InputError, match=r"format 2.*update DGPST"):
+        load_checkpoint(tmp_path)

@@ -1,70 +1,13 @@
 """The diffusion nodes in the real ComfyUI, on stand-in weights: the oracle's stages, then each control."""
 
-import importlib
-import sys
-from types import SimpleNamespace
-
 import pytest
 import torch
+from comfy_support import LATENT_SCALE, controlled, differs, noisy, same, sample, unit
 from live_server import lora
-from support import assert_stage, bchw, bhwc, psnr, relative_error, seeded
+from support import assert_stage, bchw, bhwc, psnr, relative_error
 
-from dgpst import ddim
 from dgpst.images import resize
 from dgpst.wavelet import haar_hint
-
-LATENT_SCALE = 0.18215
-
-
-@pytest.fixture(scope="module")
-def sd(node):
-    model, clip, vae = node("CheckpointLoaderSimple", ckpt_name="standin-sd15.safetensors")
-    adapters, control_net = node("DGPST_Loader", weights="standin")
-    return SimpleNamespace(
-        model=model,
-        vae=vae,
-        text=node("CLIPTextEncode", clip=clip, text="a photo of a portrait"),
-        clip_vision=node("CLIPVisionLoader", clip_name="standin-vit-h/model.safetensors"),
-        adapters=adapters,
-        control_net=control_net,
-        table=model.get_model_object("model_sampling").sigmas,
-    )
-
-
-@pytest.fixture(scope="module")
-def pack(node):
-    """A module of the pack, as ComfyUI imported it."""
-    name = sys.modules["nodes"].NODE_CLASS_MAPPINGS["DGPST_Loader"].__module__.removesuffix(".loaders")
-    return lambda module: importlib.import_module(f"{name}.{module}")
-
-
-def noisy(z, sigma):
-    """A LATENT from diffusers' unit-variance latent at this noise level."""
-    return {"samples": z * ddim.scale(float(sigma)) / LATENT_SCALE}
-
-
-def unit(latent, sigma):
-    return latent["samples"] * LATENT_SCALE / ddim.scale(float(sigma))
-
-
-def sample(node, model, positive, latent, sigmas, negative=None, cfg=1.0):
-    return node(
-        "SamplerCustom",
-        model=model,
-        add_noise=False,
-        noise_seed=0,
-        cfg=cfg,
-        positive=positive,
-        negative=negative or positive,
-        sampler=node("KSamplerSelect", sampler_name="euler"),
-        sigmas=sigmas,
-        latent_image=latent,
-    )[0]
-
-
-def controlled(node, sd, image, **options):
-    inputs = {"positive": sd.text, "negative": sd.text, "control_net": sd.control_net, "image": bhwc(image)}
-    return node("DGPST_HaarControlNetApply", **inputs, **options)
 
 
 class TestOracle:
@@ -135,39 +78,6 @@ class TestOracle:
     def test_decode(self, node, sd, oracle):
         image = node("VAEDecode", vae=sd.vae, samples=noisy(oracle["final_latent"], 0))
         assert_stage("decode", bchw(image), oracle["image"])
-
-
-@pytest.fixture(scope="module")
-def step(node, sd):
-    """One sampler step on a small fixed latent."""
-
-    def run(model=sd.model, positive=sd.text, batch=1, **options):
-        latent = {"samples": (seeded(1, 4, 8, 10).expand(batch, -1, -1, -1) - 0.5) * 60}
-        return sample(node, model, positive, latent, torch.tensor([3.0, 0.0]), **options)["samples"]
-
-    return run
-
-
-@pytest.fixture(scope="module")
-def style(node, sd, hopper):
-    def run(model=sd.model, reference=hopper, **options):
-        inputs = {"adapters": sd.adapters, "clip_vision": sd.clip_vision, "reference": bhwc(reference)}
-        return node("DGPST_StyleAdapter", model=model, **inputs | options)
-
-    return run
-
-
-@pytest.fixture(scope="module")
-def styled(style):
-    return style()
-
-
-def same(first, second):
-    return relative_error(first, second) < 1e-4
-
-
-def differs(first, second):
-    return relative_error(first, second) > 1e-3
 
 
 class TestStyleAdapter:
@@ -323,7 +233,7 @@ class TestLoader:
         weights = load_file(standins / "dgpst/standin/diffusion_pytorch_model.safetensors")
         del weights[lost]
         with pytest.raises(ValueError, match="lacks tensors"):
-            pack("loaders")._controlnet(weights)
+            pack("controlnet").build(weights)
 
     def test_a_missing_folder_names_where_it_was_sought(self, pack, standins):
         message = pack("loaders").WeightsLoader.validate_inputs("elsewhere")

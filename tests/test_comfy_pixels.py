@@ -3,10 +3,11 @@
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from PIL import Image
-from support import bchw, bhwc, exemplar_mask, mean_lab, tiny_parser
+from support import bchw, bhwc, cie76, example, exemplar_mask, mean_lab, no_float64, seeded, tiny_parser
 
 from dgpst.images import resize
 from dgpst.parts import PARTS
@@ -97,3 +98,128 @@ def test_unload_models_frees_dinov2(node, astronaut):
     assert held()
     memory.unload_all_models()
     assert not held()
+
+
+@pytest.fixture
+def transfer(node):
+    def run(content, reference, **options):
+        return bchw(node("DGPST_InstantTransfer", content=bhwc(content), reference=bhwc(reference), **options))
+
+    return run
+
+
+def framed(image, size, top, left):
+    frame = torch.full((1, image.shape[1], *size), 0.5 * (image.shape[1] == 3))
+    frame[..., top : top + image.shape[2], left : left + image.shape[3]] = image
+    return frame
+
+
+def lightness_detail(image):
+    grey = image[:, :3].mean(1, keepdim=True)
+    return (grey - torch.nn.functional.avg_pool2d(grey, 3, 1, 1, count_include_pad=False)).flatten()
+
+
+def alike(first, second):
+    return torch.cosine_similarity(lightness_detail(first), lightness_detail(second), dim=0)
+
+
+class TestRealPictures:
+    """What users of similar packs have reported, through the nodes."""
+
+    def test_a_reference_face_in_the_outer_fifth(self, transfer, astronaut, hopper):
+        small = resize(hopper, (300, 256))
+        aside, centred = (transfer(astronaut, framed(small, (720, 1280), 200, left)) for left in (0, 512))
+        for part in ("skin", "hair"):
+            mask = exemplar_mask("astronaut", astronaut, part)
+            assert (mean_lab(aside, mask) - mean_lab(centred, mask)).norm() < 5
+
+    def test_a_face_of_eight_percent_takes_the_look_and_keeps_its_features(self, node, transfer, astronaut, hopper):
+        content = framed(astronaut, (1400, 1000), 700, 100)
+        skin, face = (
+            framed(exemplar_mask("astronaut", astronaut, "skin"), (1400, 1000), 700, 100),
+            np.s_[..., 780:860, 290:360],
+        )
+        result = transfer(content, hopper)
+        assert (mean_lab(result, skin) - mean_lab(hopper, exemplar_mask("grace_hopper", hopper, "skin"))).norm() < 8
+        featureless = resize(resize(result, (70, 50)), (720, 512))
+        finished = bchw(node("DGPST_Finish", original=bhwc(content), styled=bhwc(featureless)))
+        assert alike(result[face], content[face]) > 0.9 and alike(finished[face], content[face]) > 0.7
+
+    def test_hidden_pixels_on_either_side_lend_no_colour(self, node, transfer, astronaut, hopper):
+        def cut_out(name, image, hidden):
+            alpha = 1 - exemplar_mask(name, image, "background")
+            return torch.cat([torch.where(alpha > 0, image, hidden), alpha], dim=1)
+
+        pairs = [(cut_out("astronaut", astronaut, x), cut_out("grace_hopper", hopper, 1 - x)) for x in (0.0, 1.0)]
+        first, second = (transfer(*pair) for pair in pairs)
+        alpha = pairs[0][0][:, 3:]
+        assert torch.equal(first[:, 3:], alpha) and torch.equal(first * alpha, second * alpha)
+        warps = [bchw(node("DGPST_SemanticWarp", content=bhwc(c), reference=bhwc(r))[0]) for c, r in pairs]
+        assert torch.equal(warps[0] * (alpha == 1), warps[1] * (alpha == 1))
+
+    @pytest.mark.parametrize("size", [(360, 1024), (771, 513)])
+    def test_odd_sizes_with_a_mask_of_another_size(self, transfer, astronaut, hopper, size):
+        content, left = resize(astronaut, size), (torch.arange(100) < 50).float().expand(1, 37, 100)
+        change = cie76(transfer(content, hopper, content_mask=left), content)[0]
+        assert change[:, round(0.52 * size[1]) :].max() == 0 and change[:, : size[1] // 2].mean() > 5
+
+    def test_blank_masks(self, transfer, astronaut, hopper, caplog):
+        with caplog.at_level("INFO"):
+            assert torch.equal(transfer(astronaut, hopper, content_mask=BLANK), transfer(astronaut, hopper))
+        assert "counts as no mask" in caplog.text
+        assert torch.equal(transfer(astronaut, hopper, content_mask=torch.zeros(1, 512, 512)), astronaut)
+
+    def test_batches_and_their_masks_pair_up(self, transfer, astronaut, hopper):
+        contents, masks = torch.cat([astronaut.flip(3), astronaut]), seeded(2, 8, 8)
+        solo = transfer(astronaut, hopper, content_mask=masks[1:])
+        assert torch.equal(transfer(contents, hopper, content_mask=masks)[1:], solo)
+        with pytest.raises(ValueError, match="3 for content, 2 for reference"):
+            transfer(astronaut.expand(3, -1, -1, -1), contents)
+
+    def test_a_clips_white_ending_survives_and_repeated_frames_repeat(self, transfer, astronaut, hopper):
+        frame = resize(astronaut, (192, 192))
+        result = transfer(torch.cat([frame.lerp(frame * 0 + 1, x) for x in (0, 0, 0.3, 0.6, 1)]), hopper, steady=True)
+        assert (result[0] - result[1]).abs().max() < 0.5 / 255 and result[-1].min() > 0.99
+
+    def test_a_grey_painting_and_a_sketch_need_no_detector(self, transfer, tanguy, hopper):
+        grey = tanguy.mean(1, keepdim=True).expand_as(tanguy)
+        assert cie76(transfer(grey, tanguy), tanguy).mean() < cie76(grey, tanguy).mean() / 2
+        sketch = example("grace_hopper_sketch.jpg")
+        assert mean_lab(transfer(sketch, hopper), exemplar_mask("grace_hopper", sketch, "skin"))[1] > 10
+
+    def test_only_the_second_of_three_people_changes(self, transfer, astronaut, hopper):
+        group, second = astronaut[..., 96:352].repeat(1, 1, 1, 3), torch.zeros(1, 512, 768)
+        second[..., 256:512] = 1
+        changes = [third.mean() for third in cie76(transfer(group, hopper, content_mask=second), group).chunk(3, -1)]
+        assert changes[0] == changes[2] == 0 and changes[1] > 10
+
+    def test_a_ramp_is_not_cut_to_eight_bits_and_nothing_needs_float64_or_changes_an_input(self, transfer, hopper):
+        ramp = torch.linspace(0.3, 0.4, 2000).expand(1, 3, 64, 2000).clone()
+        before = ramp.clone(), hopper.clone()
+        with no_float64():
+            result = transfer(ramp, hopper)
+        assert len(result[0, 1, 32].unique()) > 1000 and all(map(torch.equal, before, (ramp, hopper)))
+
+    def test_24_megapixels_stay_in_place(self, transfer, astronaut, hopper):
+        large = resize(astronaut, (4000, 6000)).add_(0.05 * seeded(1, 1, 4000, 6000)).clamp_(0, 1)
+        result, face = transfer(large, hopper), np.s_[..., 800:1200, 2400:2900]
+        assert result.shape == large.shape and alike(result[face], large[face]) > 0.95
+
+    def test_twenty_new_24_megapixel_references_hold_memory_flat(self, transfer, astronaut, hopper):
+        large, resident = resize(hopper, (6000, 4000)), []
+        for _ in range(20):
+            transfer(astronaut[..., :64, :64], large := large * 0.99)
+            resident.append(psutil.Process().memory_info().rss)
+        assert max(resident[15:]) < max(resident[:10]) + 100e6
+
+    def test_a_long_batch_shows_progress_and_stops_on_cancel(self, transfer, hopper, monkeypatch):
+        import comfy.model_management as memory
+        import comfy.utils
+
+        def cancel(done, total, *_, **__):
+            assert (done, total) == (1, 50)
+            raise memory.InterruptProcessingException
+
+        monkeypatch.setattr(comfy.utils, "PROGRESS_BAR_HOOK", cancel)
+        with pytest.raises(memory.InterruptProcessingException):
+            transfer(seeded(50, 3, 32, 32), hopper)

@@ -1,13 +1,16 @@
 """Pictures, however they were saved, read as their clean twin."""
 
+import io
+import struct
+
 import numpy as np
 import pytest
 import pyvips
 import torch
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps
 from support import cie76, seeded
 
-from dgpst import InputError, files, read_picture, write_picture
+from dgpst import InputError, read_picture, write_picture
 
 
 @pytest.fixture
@@ -28,12 +31,17 @@ def test_modes(tmp_path, picture, mode, name):
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
-@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp"])
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".tif"])
 def test_orientations(tmp_path, picture, orientation, suffix):
     exif, path = Image.Exif(), tmp_path / f"a{suffix}"
     exif[0x0112] = orientation
     picture.save(path, exif=exif)
-    assert cie76(read_picture(path).pixels, pixels(ImageOps.exif_transpose(Image.open(path)))).mean() < 0.5
+    assert (
+        cie76(
+            read_picture(path).pixels, pixels(ImageOps.exif_transpose(Image.open(io.BytesIO(path.read_bytes()))))
+        ).mean()
+        < 0.5
+    )
 
 
 @pytest.mark.parametrize(("profile", "depth", "name"), [("p3", 8, "a.png"), ("p3", 16, "a.tif"), ("cmyk", 8, "a.tif")])
@@ -62,11 +70,49 @@ def test_a_truncated_picture_is_named(tmp_path, picture, suffix, kept):
         read_picture(path)
 
 
-def test_the_size_limit(tmp_path, picture, monkeypatch):
-    picture.save(tmp_path / "a.png")
-    monkeypatch.setattr(files, "MOST_PIXELS", 1000)
-    with pytest.raises(InputError, match="160x120"):
+def test_the_size_limit_is_read_from_the_header(tmp_path):
+    """The file ends after its first rows, so decoding it would give another message."""
+    (tmp_path / "a.png").write_bytes(pyvips.Image.black(13_000, 12_000).write_to_buffer(".png", compression=1)[:4096])
+    with pytest.raises(InputError, match="13000x12000; the most is 150 megapixels"):
         read_picture(tmp_path / "a.png")
+
+
+def adobe_rgb_profile():
+    """Adobe RGB (1998) as an ICC matrix profile, from its published primaries and gamma."""
+
+    def xyz(*values):
+        return b"XYZ \0\0\0\0" + struct.pack(">3i", *(round(value * 65536) for value in values))
+
+    white, curve = xyz(0.9642, 1, 0.8249), b"curv\0\0\0\0" + struct.pack(">IHH", 1, 563, 0)
+    tags = {b"wtpt": white, b"rTRC": curve, b"gTRC": curve, b"bTRC": curve, b"rXYZ": xyz(0.60974, 0.31111, 0.01947)}
+    tags |= {b"gXYZ": xyz(0.20528, 0.62567, 0.06087), b"bXYZ": xyz(0.14919, 0.06322, 0.74457)}
+    table, body, start = struct.pack(">I", len(tags)), b"", 132 + 12 * len(tags)
+    for name, data in tags.items():
+        table, body = table + name + struct.pack(">II", start + len(body), len(data)), body + data
+    header = struct.pack(">I4xI12s12x4s28x12s48x", start + len(body), 0x2100000, b"mntrRGB XYZ ", b"acsp", white[8:])
+    return header + table + body
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.webp", "a.tif"])
+def test_adobe_rgb(tmp_path, picture, name):
+    profile, srgb = adobe_rgb_profile(), ImageCms.createProfile("sRGB")
+    wide = ImageCms.profileToProfile(picture, srgb, io.BytesIO(profile))
+    options = {"a.jpg": {"quality": 100, "subsampling": 0}, "a.webp": {"lossless": True}}.get(name, {})
+    wide.save(tmp_path / name, icc_profile=profile, **options)
+    twin = pixels(ImageCms.profileToProfile(Image.open(tmp_path / name), io.BytesIO(profile), srgb))
+    assert cie76(read_picture(tmp_path / name).pixels, twin).mean() < 0.5
+    assert cie76(twin, pixels(picture)).mean() < cie76(pixels(wide), pixels(picture)).mean() / 2
+
+
+def test_a_cmyk_jpeg_with_its_profile(tmp_path, picture):
+    image = pyvips.Image.new_from_array(np.array(picture), interpretation="srgb")
+    image.icc_transform("cmyk", input_profile="srgb").write_to_file(tmp_path / "a.jpeg", Q=98)
+    assert cie76(read_picture(tmp_path / "a.jpeg").pixels, pixels(picture)).median() < 3
+
+
+def test_a_palettes_transparency(tmp_path, picture):
+    picture.convert("P").save(tmp_path / "a.png", transparency=picture.convert("P").getpixel((0, 0)))
+    assert torch.equal(read_picture(tmp_path / "a.png").pixels, pixels(Image.open(tmp_path / "a.png").convert("RGBA")))
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):

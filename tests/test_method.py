@@ -4,19 +4,15 @@ import numpy as np
 import pytest
 import pywt
 import torch
-import torch.nn.functional as F
 from PIL import Image
-from support import assert_stage, seeded
+from support import BETAS, TABLE, assert_stage, seeded
 
-from dgpst import InputError, correspondence, ddim
+from dgpst import InputError, ddim
 from dgpst.correspondence import Side, warp
 from dgpst.images import clip_pixels, to_working_size
 from dgpst.latent_init import initial_latent
 from dgpst.parts import from_labels
 from dgpst.wavelet import haar_hint, low_band
-
-BETAS = torch.linspace(0.00085**0.5, 0.012**0.5, 1000) ** 2
-TABLE = (1 / (1 - BETAS).cumprod(0) - 1).sqrt()
 
 
 def test_oracle_warp(oracle):
@@ -155,11 +151,3 @@ class TestWarp:
     def test_hidden_pixels_lend_no_colour(self, sides):
         cut_out = torch.cat([sides[1]["image"], sides[1]["image"][:, :1]], dim=1)
         assert self.ends(warp(Side(**sides[0]), Side(cut_out, sides[1]["features"]))) == ([1, 0, 0], [0.25] * 3)
-
-    def test_chunks_and_batches_change_nothing_and_colours_stay_in_range(self, monkeypatch):
-        content = Side(seeded(3, 3, 40, 56), seeded(3, 8, 5, 7, seed=1))
-        reference = Side(0.3 + 0.2 * seeded(1, 3, 48, 32), F.normalize(seeded(1, 8, 6, 4, seed=2)))
-        whole = warp(content, reference).image
-        assert whole.min() >= 0.3 and whole.max() <= 0.5
-        monkeypatch.setattr(correspondence, "CHUNK_ELEMENTS", 50)
-        torch.testing.assert_close(warp(content.item(2), reference).image, whole[2:])

@@ -61,7 +61,8 @@ def test_inversion(networks, schedule, oracle):
 
 def test_one_step(networks, oracle):
     style = networks.style.prompt(oracle["style_tokens"])
-    noise = networks.noise(oracle["initial_latent"], torch.tensor(925), oracle["text"], style, oracle["hint"], 0.9)
+    hint = networks.embed_hint(oracle["hint"])
+    noise = networks.noise(oracle["initial_latent"], torch.tensor(925), oracle["text"], style, hint, 0.9)
     assert_stage("one step", noise, oracle["first_noise"])
 
 
@@ -113,5 +114,5 @@ def test_the_whole_framing_shows_clip_the_ends_of_a_wide_picture(diffusion, astr
     changed = wide.clone()
     changed[..., :100] = 0
     for framing, sees_it in (("whole", True), ("centre_crop", False)):
-        first, second = (diffusion._clip_hidden(x, Settings(framing=framing)) for x in (wide, changed))
+        first, second = (diffusion.networks.picture_hidden(x, framing) for x in (wide, changed))
         assert torch.equal(first, second) != sees_it

@@ -5,7 +5,8 @@ import shutil
 import time
 
 import pytest
-from live_server import FOLDER, browsing, find_chromium, install, serving
+from comfyui import serving
+from live_server import FOLDER, browsing, find_chromium, install
 from locations import ORACLE, ROOT
 from support import cie76, psnr
 
@@ -46,7 +47,7 @@ def base(standins, tmp_path_factory):
 def page(comfyui, base):
     if not find_chromium():
         pytest.skip("NO CHROMIUM FOUND, so the workflows are NOT TESTED: install it, or set CHROMIUM_PATH")
-    with serving(comfyui, base) as address, browsing(address) as page:
+    with serving(comfyui, base, "--cpu") as (address, _), browsing(address) as page:
         yield page
 
 
@@ -126,7 +127,7 @@ def test_every_workflow_was_run_and_is_in_the_template_browser_with_a_thumbnail(
 
 def test_every_node_has_tooltips_and_a_help_page_that_names_its_inputs(page):
     ours = {name: info for name, info in page.request.get("/object_info").json().items() if name.startswith("DGPST_")}
-    assert len(ours) == 10
+    assert len(ours) == 11
     for name, info in ours.items():
         help_page = page.request.get(f"/extensions/{FOLDER}/docs/{name}.md").text()
         assert info["description"] and all(info["output_tooltips"])

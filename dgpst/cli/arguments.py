@@ -2,9 +2,9 @@
 
 import argparse
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
-from ..settings import DEFAULTS, DINOV2, FULL, SIZE, Precision
+from ..settings import DEFAULTS, DINOV2, FULL, JUDGES, PAPER_STEPS, SIZE, VARIANTS, Precision, Preset, Recipe
 
 PARTS_HELP = "any of background, skin, ears, neck, hair, beard, lips, mouth, eyes, brows, clothes, hat, glasses"
 
@@ -15,13 +15,28 @@ def _names(text: str) -> list[str]:
 
 def parser() -> argparse.ArgumentParser:
     root = argparse.ArgumentParser(prog="dgpst", description="Give a portrait another's look, region by region.")
-    commands = root.add_subparsers(dest="command", required=True)
+    add = root.add_subparsers(dest="command", required=True).add_parser
+    _transfer(add("transfer", help="style a portrait, or a folder of them"))
+    _transfer(add("example", help="style a bundled portrait; takes transfer's options"), example=True)
+    _models(add("models", help="show which model files are here, and fetch the rest"))
+    _regions(add("regions", help="write label maps in CelebAMask-HQ numbering"))
+    _train(add("train", help="train a stage of the paper's method"))
+    _evaluate(add("evaluate", help="score results, or make and score them"))
+    return root
 
-    transfer = commands.add_parser("transfer", help="style a portrait, or a folder of them")
+
+def _transfer(transfer: argparse.ArgumentParser, example: bool = False) -> None:
     add = transfer.add_argument
-    add("content", type=Path, metavar="CONTENT", help="the portrait, or a folder of them")
-    add("reference", type=Path, metavar="REFERENCE", help="the look; two folders pair by file name")
-    add("-o", "--out", type=Path, required=True, help="the result, or a folder for NAME.png")
+    if example:
+        # In a wheel the pictures are inside the package; in a checkout, beside it.
+        package = Path(__file__).parents[1]
+        pictures = package / "pictures" if (package / "pictures").is_dir() else package.parent / "pictures"
+        pair = {"content": pictures / "dgpst_astronaut.png", "reference": pictures / "dgpst_grace_hopper.jpg"}
+        transfer.set_defaults(command="transfer", out=Path("styled.png"), **pair)
+    else:
+        add("content", type=Path, metavar="CONTENT", help="the portrait, or a folder of them")
+        add("reference", type=Path, metavar="REFERENCE", help="the look; two folders pair by file name")
+    add("-o", "--out", type=Path, required=not example, help="the result, or a folder for NAME.png")
     add("--engine", choices=["instant", "diffusion"], default="instant", help="default: %(default)s")
     add("--strength", type=float, default=FULL.strength, metavar="G", help="0 (the input) to 1 (default)")
     add("--colour", "--color", type=float, default=FULL.colour, metavar="G", help="how much colour, 0 to 1")
@@ -34,22 +49,95 @@ def parser() -> argparse.ArgumentParser:
     add("--mask", type=Path, metavar="FILE", help="change only what is white in this picture")
     add("--reference-mask", type=Path, metavar="FILE", help="take colour only from what is white in this picture")
 
-    add = transfer.add_argument_group("diffusion engine").add_argument
-    add("--checkpoint", metavar="FILE|DIR|HUB_ID", help="an SD 1.5 model")
-    add("--clip-vision", type=Path, metavar="FILE|DIR", help="CLIP ViT-H/14")
-    add("--weights", type=Path, metavar="DIR", help="the authors' folder")
-    add("--sd-config", type=Path, metavar="DIR", help="configs and tokenizer for a single file, instead of the hub's")
+    group = transfer.add_argument_group("diffusion engine")
+    _diffusion_files(group)
+    add = group.add_argument
+    add("--preset", choices=get_args(Preset), help="faithful (default): the authors' steps; fast: fewer network calls")
     add("--control-strength", type=float, metavar="S", help=f"default {DEFAULTS.control_strength}; 0.4 for sketches")
     add("--unwarped", action="store_true", help="style from the reference as it is, for another domain")
     add("--raw", action="store_true", help="write the decoded picture at the working size, as the paper does")
+    _networks(transfer)
 
-    regions = commands.add_parser("regions", help="write label maps in CelebAMask-HQ numbering")
+
+def _models(models: argparse.ArgumentParser) -> None:
+    models.add_argument("--fetch", nargs="*", metavar="NAME", help="download these, or all that are missing")
+    add = models.add_mutually_exclusive_group().add_argument
+    add("--comfyui", type=Path, metavar="DIR", help="default: COMFYUI_PATH, or the ComfyUI around this folder")
+    add("--models-dir", type=Path, metavar="DIR", help="laid out like ComfyUI's; default without ComfyUI: ./models")
+
+
+def _regions(regions: argparse.ArgumentParser) -> None:
     regions.add_argument("content", type=Path, metavar="PICTURE|DIR")
     regions.add_argument("-o", "--out", type=Path, required=True, metavar="DIR", help="a folder for NAME.png")
+    _networks(regions)
 
-    for command in (transfer, regions):
-        add = command.add_argument_group("networks").add_argument
-        add("--dinov2", default=DINOV2, metavar="DIR|HUB_ID", help="default: %(default)s")
-        add("--parser", metavar="DIR|HUB_ID", help="a SegFormer face parser, in place of the built-in regions")
-        add("--precision", choices=get_args(Precision), default="auto", help="auto: half where it is faster")
-    return root
+
+def _train(train: argparse.ArgumentParser) -> None:
+    add = train.add_argument
+    add("--stage", type=int, choices=[1, 2], required=True, help="1: semantic adapter; 2: ControlNet and style adapter")
+    add("--data", type=Path, required=True, metavar="DIR", help="CelebAMask-HQ, or NAME.jpg with NAME.png labels")
+    add("-o", "--out", type=Path, required=True, metavar="DIR", help="for the weights, the logs and the state")
+    add("--resume", action="store_true", help="go on with the run in --out, if there is one")
+    add("--cache", type=Path, metavar="DIR", help="keep each picture's latent here, so that it is encoded once")
+
+    group = train.add_argument_group("networks")
+    start = group.add_mutually_exclusive_group()
+    _diffusion_files(group, required=True, weights_in=start)
+    start.add_argument("--ip-adapter", type=Path, metavar="FILE", help="start from the full-face IP-Adapter")
+    _judges(group, "lpips")
+    _precision(group)
+
+    add = train.add_argument_group("recipe; the defaults are the paper's").add_argument
+    add("--steps", type=int, metavar="N", help=f"default: {PAPER_STEPS[1]} in stage 1, {PAPER_STEPS[2]} in stage 2")
+    for name, text in {
+        "size": "side of the square pictures",
+        "lr": "learning rate",
+        "batch": "pairs (stage 1) or pictures (stage 2) at once, in each process",
+        "accumulate": "batches in each update",
+        "mask_weight": "of the mask warping loss",
+        "cycle_weight": "of the cyclic loss",
+        "seed": "of every random choice",
+        "save_every": "steps between saves and sample pictures",
+    }.items():
+        default = getattr(Recipe, name)
+        add(f"--{name.replace('_', '-')}", type=type(default), default=default, metavar="N", help=f"{text}; {default}")
+    add("--no-checkpointing", dest="checkpointing", action="store_false", help="faster, with more memory")
+
+
+def _evaluate(evaluate: argparse.ArgumentParser) -> None:
+    add = evaluate.add_argument
+    add("data", type=Path, metavar="DATA", help="the contents: CelebAMask-HQ, or a folder with or without labels")
+    add("-o", "--out", type=Path, required=True, metavar="DIR", help="for the report, and the results made")
+    add("--references", type=Path, metavar="FILE|DIR", help="paired by name; default: each picture's next")
+    add("--results", type=Path, nargs="+", default=[], metavar="DIR", help="folders of results, named as the contents")
+    add("--variants", nargs="+", default=[], choices=[*VARIANTS, "instant"], help="make these results and score them")
+    add("--pairs", type=int, metavar="N", help="only the first N")
+    add("--size", type=int, default=SIZE, metavar="N", help="short side to score at, default %(default)s")
+    _diffusion_files(evaluate.add_argument_group("diffusion engine, for the warp and the variants"))
+    _judges(_networks(evaluate), *JUDGES)
+
+
+def _diffusion_files(group: Any, required: bool = False, weights_in: Any = None) -> None:
+    add = group.add_argument
+    add("--checkpoint", required=required, metavar="FILE|DIR|HUB_ID", help="an SD 1.5 model")
+    add("--clip-vision", required=required, type=Path, metavar="FILE|DIR", help="CLIP ViT-H/14")
+    add("--sd-config", type=Path, metavar="DIR", help="configs and tokenizer for a single file")
+    (weights_in or group).add_argument("--weights", type=Path, metavar="DIR", help="the authors' folder, or your own")
+
+
+def _networks(command: argparse.ArgumentParser) -> Any:
+    group = command.add_argument_group("networks")
+    group.add_argument("--dinov2", default=DINOV2, metavar="DIR|HUB_ID", help="default: %(default)s")
+    group.add_argument("--parser", metavar="DIR|HUB_ID", help="a SegFormer face parser, for the built-in regions")
+    _precision(group)
+    return group
+
+
+def _judges(group: Any, *figures: str) -> None:
+    for figure in figures:
+        group.add_argument(f"--{figure}", metavar="DIR|HUB_ID", help=f"the network for it; default: {JUDGES[figure]}")
+    group.add_argument("--fetch", action="store_true", help="download such a default if it is not on this machine")
+
+
+def _precision(group: Any) -> None:
+    group.add_argument("--precision", choices=get_args(Precision), default="auto", help="auto: half where it is faster")

@@ -1,83 +1,26 @@
-"""What each subcommand does. Each returns the exit status."""
+"""`dgpst transfer` and `dgpst regions`. Each returns the exit status."""
 
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cached_property, lru_cache
-from importlib.util import find_spec
+from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
-from torch import Tensor
 from tqdm import tqdm
 
-from ..adapter import CLIP_SOURCE
-from ..checkpoint import SD_SOURCE, SOURCE
-from ..devices import best_device
 from ..errors import InputError
-from ..face_parser import FaceParser
 from ..files import check_writable, read_mask, read_picture, write_picture
 from ..images import check_size, product, size_of
-from ..instant import InstantEngine
 from ..matte import matte
 from ..parts import indices
 from ..regions import to_labels
-from ..settings import DEFAULTS, SIZE, Amounts, Progress, Settings
+from ..settings import DEFAULTS, Amounts, Progress, Settings
+from .engines import NEEDED, Models, UnusableModelError, check_diffusion_files
 from .jobs import Job, plan
 
-if TYPE_CHECKING:
-    from ..standalone.pipeline import DiffusionEngine
-
-_NEEDED = {
-    "checkpoint": f"--checkpoint (SD 1.5, from {SD_SOURCE})",
-    "clip_vision": f"--clip-vision (CLIP ViT-H/14, from {CLIP_SOURCE})",
-    "weights": f"--weights (the authors' folder, from {SOURCE})",
-}
-_DIFFUSION_ONLY = (*_NEEDED, "sd_config", "control_strength", "unwarped", "raw")
-
-
-class _UnusableModelError(InputError):
-    """Would fail every picture of a folder, so it ends the run."""
-
-
-class _Models:
-    """Each is loaded when it is first needed."""
-
-    def __init__(self, arguments: Namespace) -> None:
-        self._arguments = arguments
-
-    @cached_property
-    def instant(self) -> InstantEngine:
-        with _ending_the_run():
-            return InstantEngine.load(self._arguments.dinov2, self._arguments.precision)
-
-    @cached_property
-    def diffusion(self) -> "DiffusionEngine":
-        from ..standalone.pipeline import DiffusionEngine
-
-        given = self._arguments
-        with _ending_the_run():
-            return DiffusionEngine.load(
-                given.checkpoint, given.clip_vision, given.weights, given.sd_config, given.precision
-            )
-
-    @cached_property
-    def _parser(self) -> FaceParser:
-        with _ending_the_run():
-            return FaceParser.load(self._arguments.parser).to(best_device())
-
-    def parsed(self, image: Tensor) -> Tensor | None:
-        return self._parser(image) if self._arguments.parser else None
-
-
-@contextmanager
-def _ending_the_run() -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise _UnusableModelError(str(error)) from error
+_DIFFUSION_ONLY = (*NEEDED, "sd_config", "preset", "control_strength", "unwarped", "raw")
 
 
 @torch.inference_mode()
@@ -94,7 +37,7 @@ def _run(jobs: list[Job], work: Callable[[Job, Progress], None]) -> int:
             try:
                 work(job, progress)
             except InputError as error:
-                if len(jobs) == 1 or isinstance(error, _UnusableModelError):
+                if len(jobs) == 1 or isinstance(error, UnusableModelError):
                     raise
                 failures += 1
                 bar.write(f"dgpst: {error}", file=sys.stderr)
@@ -113,17 +56,12 @@ def _check_engine_options(given: Namespace) -> None:
         ]:
             raise InputError(f"--{stray[0].replace('_', '-')} belongs to the diffusion engine; add --engine diffusion.")
         return
-    if missing := [text for name, text in _NEEDED.items() if getattr(given, name) is None]:
-        raise InputError(f"The diffusion engine also needs {' and '.join(missing)}.")
+    check_diffusion_files(given)
     if given.keep_complexion:
         raise InputError("--keep-complexion belongs to the instant engine; leave out one of the two.")
     if given.raw and (given.colour, given.light) != (1, 1):
         raise InputError(
             "--colour and --light act in the full-size finish, which --raw skips; leave out one or the other."
-        )
-    if not find_spec("diffusers"):
-        raise InputError(
-            "The diffusion engine needs diffusers; run pip install '.[diffusion]' in the project's folder."
         )
 
 
@@ -134,7 +72,7 @@ def transfer(given: Namespace) -> int:
     amounts = Amounts(given.strength, given.colour, given.light)
     jobs = plan(given.content, given.reference, given.out, filter(None, (given.mask, given.reference_mask)))
     mask, reference_mask = (read_mask(path) if path else None for path in (given.mask, given.reference_mask))
-    models = _Models(given)
+    models = Models(given)
 
     @lru_cache(maxsize=1)
     def read_reference(path: Path) -> Any:
@@ -188,19 +126,18 @@ def _settings(given: Namespace) -> Settings:
         control_strength=DEFAULTS.control_strength if given.control_strength is None else given.control_strength,
         framing="centre_crop" if given.raw else DEFAULTS.framing,
         unwarped_style=given.unwarped,
+        preset=given.preset or DEFAULTS.preset,
     )
 
 
 def regions(given: Namespace) -> int:
-    models = _Models(given)
+    models = Models(given)
     jobs = plan(given.content, None, given.out)
     if jobs[0].out.suffix.lower() != ".png":
         raise InputError(f"A label map must be a PNG, which {given.out} is not; give a folder, or a .png name.")
 
     def work(job: Job, progress: Progress) -> None:
         image = read_picture(job.content).pixels
-        parts = models.parsed(image)
-        parts = models.instant.analyse(image, SIZE).parts if parts is None else parts
-        write_picture(job.out, to_labels(parts, size_of(image)) / 255)
+        write_picture(job.out, to_labels(models.parts(image), size_of(image)) / 255)
 
     return _run(jobs, work)

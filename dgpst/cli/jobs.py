@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import InputError
-from ..files import SUFFIXES, check_writable
+from ..files import SUFFIXES, check_writable, pictures_in
 
 
 @dataclass(frozen=True)
@@ -14,13 +14,6 @@ class Job:
     reference: Path | None
     """None if there are no references, or if the folder of them has none of this name."""
     out: Path
-
-
-def pictures_in(folder: Path) -> list[Path]:
-    found = [p for p in sorted(folder.iterdir()) if p.is_file() and p.suffix.lower() in SUFFIXES and p.name[0] != "."]
-    if not found:
-        raise InputError(f"{folder} holds no JPEG, PNG, WebP or TIFF picture.")
-    return found
 
 
 def plan(content: Path, reference: Path | None, out: Path, other_inputs: Iterable[Path] = ()) -> list[Job]:
@@ -35,13 +28,13 @@ def plan(content: Path, reference: Path | None, out: Path, other_inputs: Iterabl
     if names_file and (content.is_dir() or many_references):
         raise InputError(f"{out} names a file, but a folder of pictures needs a folder for its results.")
     if content.is_dir():
-        partners = [_namesake(path, references) if many_references else reference for path in contents]
-        jobs = list(map(Job, contents, partners, _outputs(contents, out)))
+        partners = [namesake(path, references) if many_references else reference for path in contents]
+        jobs = list(map(Job, contents, partners, outputs(contents, out)))
     elif many_references:
-        jobs = list(map(Job, contents * len(references), references, _outputs(references, out)))
+        jobs = list(map(Job, contents * len(references), references, outputs(references, out)))
     else:
         names_folder = out.is_dir() or not out.suffix
-        jobs = [Job(content, reference, _outputs(contents, out)[0] if names_folder else out)]
+        jobs = [Job(content, reference, outputs(contents, out)[0] if names_folder else out)]
     inputs = {_identity(path) for path in (*contents, *references, *other_inputs) if path.exists()}
     for job in jobs:
         check_writable(job.out)
@@ -55,19 +48,19 @@ def _identity(path: Path) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def _namesake(content: Path, references: list[Path]) -> Path | None:
+def namesake(content: Path, references: list[Path]) -> Path | None:
     alike = [path for path in references if path.stem == content.stem]
     return next((path for path in alike if path.name == content.name), alike[0] if alike else None)
 
 
-def _outputs(pictures: list[Path], folder: Path) -> list[Path]:
+def outputs(pictures: list[Path], folder: Path) -> list[Path]:
     """NAME.png. Of pictures that share a NAME, the later ones keep their extension in it: a.png, a.tif.png."""
     taken: set[str] = set()
-    outputs = []
+    paths = []
     for picture in pictures:
         name = picture.stem
         while name.casefold() in taken:
             name += picture.suffix
         taken.add(name.casefold())
-        outputs.append(folder / f"{name}.png")
-    return outputs
+        paths.append(folder / f"{name}.png")
+    return paths

@@ -1,6 +1,7 @@
 """The paper's method from two pictures to one. `workflows/dgpst_paper.json` wires the same steps."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
 from itertools import count as counter
 from pathlib import Path
 
@@ -10,14 +11,16 @@ from torch import Tensor
 from .. import ddim
 from ..correspondence import Side, check_lends, warp
 from ..devices import best_device
+from ..errors import finite
 from ..finish import finish
-from ..images import checked, clip_pixels, item, paired_count, to_working_size
+from ..images import checked, item, paired_count, to_working_size
 from ..latent_init import initial_latent
 from ..memo import Memo, digest
 from ..settings import DEFAULTS, FULL, Amounts, Precision, Progress, Settings
 from ..wavelet import haar_hint
 from .host import Networks
 from .loading import load_networks
+from .tuning import tuned
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,15 @@ class _Seen:
     latent: Tensor
     clip_hidden: Tensor
     features: Tensor
+    inverted: dict[Hashable, Tensor] = field(default_factory=dict)
+    """Filled when it serves as content, so that a new reference does not invert it again."""
+
+
+def _warped(
+    content: _Seen, reference: _Seen, settings: Settings, mask: Tensor | None = None, lends: Tensor | None = None
+) -> Tensor:
+    ours, theirs = Side(content.image, content.features, mask), Side(reference.image, reference.features, lends)
+    return warp(ours, theirs, settings.temperature).image
 
 
 class DiffusionEngine:
@@ -36,6 +48,7 @@ class DiffusionEngine:
     def __init__(self, networks: Networks) -> None:
         self.networks = networks
         self._pictures: Memo[_Seen] = Memo(3)
+        self._texts: Memo[Tensor] = Memo(1)
 
     @classmethod
     def load(
@@ -50,7 +63,8 @@ class DiffusionEngine:
         """`checkpoint` is an SD 1.5 file, diffusers folder or hub id; `weights` is the authors' folder."""
         device = torch.device(device) if device else best_device()
         config = Path(sd_config) if sd_config else None
-        return cls(load_networks(checkpoint, Path(clip_vision), Path(weights), config, device, precision))
+        networks = load_networks(checkpoint, Path(clip_vision), Path(weights), config, device, precision)
+        return cls(tuned(networks, device))
 
     def transfer(
         self,
@@ -99,53 +113,61 @@ class DiffusionEngine:
             if progress:
                 progress(next(done), total)
 
-        text = self.networks.text(settings.prompt)
         results = []
         for index in range(count):
-            ours = self._seen(item(content, index), text, settings)
+            ours, theirs = (self._seen(item(batch, index), settings) for batch in (content, reference))
             tick()
-            theirs = self._seen(item(reference, index), text, settings)
-            warped = warp(
-                Side(ours.image, ours.features, item(content_mask, index)),
-                Side(theirs.image, theirs.features, item(reference_mask, index)),
-                settings.temperature,
-            ).image
+            warped = _warped(ours, theirs, settings, item(content_mask, index), item(reference_mask, index))
             tick()
-            results.append(self._sample(ours, theirs, warped, text, schedule, settings, tick).to(content.device))
+            results.append(self._sample(ours, theirs, warped, schedule, settings, tick).to(content.device))
             tick()
         return torch.cat(results)
 
-    def _seen(self, image: Tensor, text: Tensor, settings: Settings) -> _Seen:
-        networks = self.networks
+    @torch.inference_mode()
+    def features(self, image: Tensor, settings: Settings = DEFAULTS) -> Tensor:
+        """What the warp matches, for one picture."""
+        return self._seen(checked(image, "picture"), settings).features
+
+    @torch.inference_mode()
+    def warp(self, content: Tensor, reference: Tensor, settings: Settings = DEFAULTS) -> Tensor:
+        """One reference on one content's layout, at the working size."""
+        ours, theirs = (
+            self._seen(checked(content, "content"), settings),
+            self._seen(checked(reference, "reference"), settings),
+        )
+        return _warped(ours, theirs, settings).to(content.device)
+
+    def _text(self, settings: Settings) -> Tensor:
+        return self._texts.get(settings.prompt, lambda: self.networks.text(settings.prompt))
+
+    def _seen(self, image: Tensor, settings: Settings) -> _Seen:
+        networks, text = self.networks, self._text(settings)
         image = to_working_size(image, settings.size).to(networks.device)
 
         def see() -> _Seen:
-            latent, hidden = networks.encode(image), self._clip_hidden(image, settings)
+            latent = finite(networks.encode(image, settings.preset), "The VAE's encoder")
+            hidden = finite(networks.picture_hidden(image, settings.framing), "CLIP")
             return _Seen(image, latent, hidden, networks.features(latent, text, networks.semantic(hidden)))
 
-        return self._pictures.get((digest(image), settings.prompt, settings.framing), see)
+        return self._pictures.get((digest(image), settings.prompt, settings.framing, settings.preset), see)
 
     def _sample(
         self,
         content: _Seen,
         reference: _Seen,
         warped: Tensor,
-        text: Tensor,
         schedule: ddim.Schedule,
         settings: Settings,
         tick: ddim.OnStep,
     ) -> Tensor:
-        networks = self.networks
-        latents = torch.cat([content.latent, networks.encode(warped)])
-        noisy = ddim.invert(networks.denoiser(text), latents, schedule, tick)
-        x = initial_latent(
-            noisy[:1], noisy[1:], settings.gamma, settings.latent_method, settings.wavelet, settings.levels
-        )
-        hidden = reference.clip_hidden if settings.unwarped_style else self._clip_hidden(warped, settings)
+        networks, text = self.networks, self._text(settings)
+        how = settings.inversion_steps, settings.sampling_steps
+        latents = [networks.encode(warped, settings.preset), *([] if how in content.inverted else [content.latent])]
+        noisy = ddim.invert(networks.denoiser(text), torch.cat(latents), schedule, tick, settings.preset)
+        ours = content.inverted.setdefault(how, noisy[1:])
+        x = initial_latent(ours, noisy[:1], settings.gamma, settings.latent_method, settings.wavelet, settings.levels)
+        hidden = reference.clip_hidden if settings.unwarped_style else networks.picture_hidden(warped, settings.framing)
         style = replace(networks.style(hidden, content.clip_hidden, settings.gamma), strength=settings.style_strength)
         denoise = networks.denoiser(text, style, haar_hint(content.image), settings.control_strength)
-        return networks.decode(ddim.sample(denoise, x, schedule.down, tick) / ddim.scale(schedule.down[-1]))
-
-    def _clip_hidden(self, image: Tensor, settings: Settings) -> Tensor:
-        side = self.networks.clip_vision.config.image_size
-        return self.networks.clip_hidden(clip_pixels(image, side, settings.framing))
+        x = ddim.sample(denoise, x, schedule.down, tick, settings.preset)
+        return finite(networks.decode(finite(x, "Sampling") / ddim.scale(schedule.down[-1])), "The VAE's decoder")

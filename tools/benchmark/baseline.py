@@ -1,23 +1,23 @@
 """The authors' sequence of network calls on diffusers and transformers: fp32, eager, one picture at a time."""
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor
 
 from dgpst import ddim
 from dgpst.correspondence import Side, warp
-from dgpst.images import clip_pixels
 from dgpst.latent_init import initial_latent
 from dgpst.settings import DEFAULTS
 from dgpst.standalone.host import Networks
 from dgpst.wavelet import haar_hint
 
 
-def stock(networks: Networks) -> Networks:
-    """Undo our memory layout."""
-    plain = {"memory_format": torch.contiguous_format}
-    return replace(networks, **{name: getattr(networks, name).to(**plain) for name in ("unet", "controlnet", "vae")})
+def features(networks: Networks, latent: Tensor, text: Tensor, hidden: Tensor) -> Tensor:
+    """They run the UNet to its end."""
+    tapped: list[Tensor] = []
+    z, timestep = latent / ddim.scale(float(networks.sigmas[ddim.FEATURE_TIMESTEP])), ddim.FEATURE_TIMESTEP
+    with networks.unet.up_blocks[2].register_forward_hook(lambda module, inputs, output: tapped.append(output)):
+        networks.noise(z, torch.tensor(timestep), text, networks.semantic(hidden))
+    return tapped[0]
 
 
 @torch.inference_mode()
@@ -28,10 +28,10 @@ def generate(networks: Networks, content: Tensor, reference: Tensor) -> Tensor:
 
     def clip_hidden(image: Tensor, passes: int) -> Tensor:
         # Their code also encodes blank pictures, and pictures whose tokens it then drops.
-        return [networks.clip_hidden(clip_pixels(image, 224, "centre_crop")) for _ in range(passes)][-1]
+        return [networks.picture_hidden(image, "centre_crop") for _ in range(passes)][-1]
 
     def side(image: Tensor) -> Side:
-        return Side(image, networks.features(networks.encode(image), text, networks.semantic(clip_hidden(image, 2))))
+        return Side(image, features(networks, networks.encode(image), text, clip_hidden(image, 2)))
 
     warped = warp(side(content), side(reference)).image
     ours, theirs = (ddim.invert(networks.denoiser(text), networks.encode(x), schedule) for x in (content, warped))

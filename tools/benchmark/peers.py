@@ -1,27 +1,31 @@
 """The global colour matches that users have today, as functions from two BCHW pictures to one."""
 
-import os
 import sys
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
 
 import torch
+from comfyui import find_comfyui
 from torch import Tensor
 
 Method = Callable[[Tensor, Tensor], Tensor]
 
 
+def import_comfyui() -> bool:
+    """Make ComfyUI's modules importable in this process."""
+    if comfyui := find_comfyui():
+        sys.path.insert(0, str(comfyui))
+        import_module("comfy.cli_args").args.cpu = not torch.cuda.is_available()
+    return comfyui is not None
+
+
 def transfer_color(*methods: str) -> dict[str, Method]:
-    """ComfyUI's own node, from the installation that COMFYUI_PATH names."""
-    comfyui = Path(os.environ.get("COMFYUI_PATH", Path.home() / "comfy/ComfyUI"))
-    if not (comfyui / "comfy_extras").is_dir():
+    """ComfyUI's own node."""
+    if not import_comfyui():
         print("Transfer Color is left out: set COMFYUI_PATH to a ComfyUI installation.", file=sys.stderr)
         return {}
-    sys.path.insert(0, str(comfyui))
-    import_module("comfy.cli_args").args.cpu = not torch.cuda.is_available()
     node = import_module("comfy_extras.nodes_post_processing").ColorTransfer
 
     def run(method: str, content: Tensor, reference: Tensor) -> Tensor:

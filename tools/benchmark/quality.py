@@ -4,7 +4,6 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-import scores
 import torch
 from peers import Method, color_matcher, transfer_color
 from PIL import Image, ImageOps
@@ -13,7 +12,8 @@ from torch import Tensor
 from tqdm import tqdm
 
 from dgpst import InstantEngine
-from dgpst.colour import to_lab
+from dgpst.evaluation import scores
+from dgpst.evaluation.scores import lab
 from dgpst.images import size_of
 from dgpst.parts import read_labels
 from dgpst.regions import to_labels
@@ -23,16 +23,11 @@ def pixels(picture: Image.Image) -> Tensor:
     return torch.from_numpy(np.array(picture.convert("RGB"))).movedim(-1, 0)[None] / 255
 
 
-def lab(image: Tensor) -> np.ndarray:
-    """As the picture would be after saving with 8 bits."""
-    return to_lab((image.clamp(0, 1) * 255).round() / 255)[0].movedim(0, -1).double().numpy()
-
-
 def labels(photo: Path) -> np.ndarray:
     return read_labels(photo.with_suffix(".png"))[0, 0].numpy()
 
 
-def figures(method: Method, photo: Path, next_photo: Path) -> list[float]:
+def figures(method: Method, photo: Path, next_photo: Path) -> list[float | None]:
     """A portrait takes the next one's look; its grey copy takes its own, mirrored, turned and enlarged."""
     picture = Image.open(photo)
     content, reference = pixels(picture), pixels(Image.open(next_photo))
@@ -82,7 +77,7 @@ def main() -> None:
     header(f"{len(photos)} pairs", "region_error", "structure", "halo", "colourise_error")
     for name, method in methods.items():
         pairs = tqdm(with_next(photos), desc=name, leave=False)
-        region, structure, halo, colourise = np.mean([figures(method, *pair) for pair in pairs], axis=0)
+        region, structure, halo, colourise = np.nanmean(np.array([figures(method, *pair) for pair in pairs], float), 0)
         row(name, f"{region:.2f}", f"{structure:.3f}", f"{halo:.2f}", f"{colourise:.2f}")
     header("", *scores.REGIONS)
     row("IoU", *(f"{value:.2f}" for value in overlaps(engine, photos)))

@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.nn.functional as F
-from quality import lab, labelled_photos, labels, with_next
+from quality import labelled_photos, labels, with_next
 from table import header, row
 from torch import Tensor
 from tqdm import tqdm
 
 from dgpst import InstantEngine, read_picture
 from dgpst.colour import to_lab
+from dgpst.evaluation.scores import lab
 from dgpst.parts import LABELS
 
 FRAMES, STEP = 8, 2

@@ -2,20 +2,32 @@
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
+from torch import Tensor
 
-from dgpst.parts import LABELS
+from ..colour import to_lab
+from ..parts import LABELS
 
 REGIONS = {
     name: LABELS[name][:1] if name == "neck" else LABELS[name]
     for name in ("background", "skin", "eyes", "brows", "lips", "hair", "neck", "clothes")
 }
-LEAST_PIXELS = 300
+LEAST_SHARE = 300 / 512**2
+"""Of its picture, for a region to count."""
 
 
-def region_error(result: np.ndarray, labels: np.ndarray, reference: np.ndarray, reference_labels: np.ndarray) -> float:
+def lab(image: Tensor) -> np.ndarray:
+    """As the picture would be after saving with 8 bits."""
+    return to_lab((image.cpu().clamp(0, 1) * 255).round() / 255)[0].movedim(0, -1).double().numpy()
+
+
+def region_error(
+    result: np.ndarray, labels: np.ndarray, reference: np.ndarray, reference_labels: np.ndarray
+) -> float | None:
     """CIE76 between the mean colours of a region in the result and the reference, over the regions both have."""
     masks = [(np.isin(labels, numbers), np.isin(reference_labels, numbers)) for numbers in REGIONS.values()]
-    shared = [(here, there) for here, there in masks if min(here.sum(), there.sum()) >= LEAST_PIXELS]
+    shared = [(here, there) for here, there in masks if min(here.mean(), there.mean()) >= LEAST_SHARE]
+    if not shared:
+        return None
     return float(np.mean([np.linalg.norm(result[here].mean(0) - reference[there].mean(0)) for here, there in shared]))
 
 

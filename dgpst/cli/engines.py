@@ -1,0 +1,86 @@
+"""The engines that a command's options ask for."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from torch import Tensor
+
+from ..adapter import CLIP_SOURCE
+from ..checkpoint import SD_SOURCE, SOURCE
+from ..devices import best_device
+from ..errors import InputError
+from ..face_parser import FaceParser
+from ..instant import InstantEngine
+from ..perceptual import Source
+from ..settings import JUDGES
+from .extras import require
+
+if TYPE_CHECKING:
+    from ..standalone.pipeline import DiffusionEngine
+
+NEEDED = {
+    "checkpoint": f"--checkpoint (SD 1.5, from {SD_SOURCE})",
+    "clip_vision": f"--clip-vision (CLIP ViT-H/14, from {CLIP_SOURCE})",
+    "weights": f"--weights (the authors' folder, from {SOURCE})",
+}
+
+
+class UnusableModelError(InputError):
+    """Would fail every picture of a folder, so it ends the run."""
+
+
+class Models:
+    """Each is loaded when it is first needed."""
+
+    def __init__(self, arguments: Namespace) -> None:
+        self._arguments = arguments
+
+    @cached_property
+    def instant(self) -> InstantEngine:
+        with _ending_the_run():
+            return InstantEngine.load(self._arguments.dinov2, self._arguments.precision)
+
+    @cached_property
+    def diffusion(self) -> "DiffusionEngine":
+        from ..standalone.pipeline import DiffusionEngine
+
+        given = self._arguments
+        with _ending_the_run():
+            return DiffusionEngine.load(
+                given.checkpoint, given.clip_vision, given.weights, given.sd_config, given.precision
+            )
+
+    @cached_property
+    def _parser(self) -> FaceParser:
+        with _ending_the_run():
+            return FaceParser.load(self._arguments.parser).to(best_device())
+
+    def parsed(self, image: Tensor) -> Tensor | None:
+        return self._parser(image) if self._arguments.parser else None
+
+    def parts(self, image: Tensor) -> Tensor:
+        parts = self.parsed(image)
+        return self.instant.analyse(image).parts if parts is None else parts
+
+
+def check_diffusion_files(given: Namespace) -> None:
+    if missing := [text for name, text in NEEDED.items() if getattr(given, name) is None]:
+        raise InputError(f"The diffusion engine also needs {' and '.join(missing)}.")
+    require("diffusion", "The diffusion engine")
+
+
+def judge_source(given: Namespace, figure: str) -> Source:
+    """To name a network is to ask for it; the usual one is fetched only with --fetch."""
+    named = getattr(given, figure)
+    return Source(named or JUDGES[figure], may_fetch=bool(named or given.fetch))
+
+
+@contextmanager
+def _ending_the_run() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise UnusableModelError(str(error)) from error

@@ -1,0 +1,1 @@
+"""The figures that `dgpst evaluate` reports. Needs the `train` extra."""

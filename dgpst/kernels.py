@@ -1,0 +1,52 @@
+"""Attention and convolution as both hosts run them. On a CPU in bf16 they come near the hardware's limit."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+BLOCK_SCORES = 1 << 21
+"""How many attention scores are held at once: few enough to stay in the CPU's cache."""
+FEWEST_BLOCKED_KEYS = 256
+
+
+def attention(query: Tensor, keys: Tensor, values: Tensor, heads: int) -> Tensor:
+    """On (batch, positions, width) tensors, in the query's type. Keys and values may be a batch of one."""
+    q, k, v = (
+        t.to(query).expand(len(query), -1, -1).unflatten(-1, (heads, -1)).transpose(1, 2) for t in (query, keys, values)
+    )
+    if q.is_cpu and q.dtype == torch.bfloat16 and not torch.compiler.is_compiling():
+        if not torch.is_grad_enabled() and k.shape[2] >= FEWEST_BLOCKED_KEYS:
+            return _blocked_attention(q, k, v).transpose(1, 2).flatten(2)
+        # The fused kernel's backward pass is slower still.
+        if torch.is_grad_enabled() and q.shape[2] * k.shape[2] <= BLOCK_SCORES:
+            return ((q @ (k * q.shape[-1] ** -0.5).mT).softmax(-1) @ v).transpose(1, 2).flatten(2)
+    return F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
+
+
+def _blocked_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """Plain matrix products on blocks of queries: in bf16 on the CPU, twice as fast as PyTorch's fused kernel."""
+    # Softmax ignores what all keys share, and smaller scores lose less to bf16.
+    k = ((k - k.mean(2, keepdim=True)) * q.shape[-1] ** -0.5).mT
+    result, rows = q.new_empty(q.shape), max(1, BLOCK_SCORES // v.shape[2])
+    for queries, keys, values, out in zip(*(t.contiguous().flatten(0, 1) for t in (q, k, v, result)), strict=True):
+        for block, out_block in zip(queries.split(rows), out.split(rows), strict=True):
+            torch.mm((block @ keys).softmax(-1), values, out=out_block)
+    return result
+
+
+def pack(weight: Tensor, stride: Sequence[int], padding: Sequence[int]) -> Tensor:
+    """A convolution's weight in bf16 and in oneDNN's layout, which PyTorch would rebuild at each call."""
+    # The best layout for a 1x1 kernel depends on the picture's size; a matrix product needs none.
+    if weight.shape[2:] == (1, 1) and tuple(stride) == (1, 1) and not any(padding):
+        return weight.flatten(1).bfloat16()
+    return torch.ops.mkldnn._reorder_convolution_weight(weight.bfloat16(), padding, stride, (1, 1), 1)
+
+
+def convolve(x: Tensor, packed: Tensor, bias: Tensor | None, stride: Sequence[int], padding: Sequence[int]) -> Tensor:
+    x = x.bfloat16().contiguous(memory_format=torch.channels_last)
+    bias = None if bias is None else bias.bfloat16()
+    if packed.ndim == 2:
+        return F.linear(x.movedim(1, -1), packed, bias).movedim(-1, 1)
+    return torch.ops.mkldnn._convolution_pointwise(x, packed, bias, padding, stride, (1, 1), 1, "none", [], "")

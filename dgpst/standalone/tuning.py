@@ -1,0 +1,69 @@
+"""Puts loaded networks on their device in the form that it runs fastest. They cannot be trained afterwards."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .. import kernels
+from .host import Networks
+from .replay import Replays
+
+
+def tuned(networks: Networks, device: torch.device) -> Networks:
+    convolutional = networks.unet, networks.controlnet, networks.hint_encoder, networks.vae
+    if device.type != "mps":
+        for network in convolutional:
+            nn.Module.to(network, memory_format=torch.channels_last)  # pyright: ignore[reportCallIssue]
+    if device.type == "cpu":
+        for network in convolutional:
+            _pack_convolutions(network)
+    if device.type != "cuda":
+        return networks.to(device)
+    # The two encoders are a third of the weights and run thrice a pair, so they wait outside the card.
+    for encoder in (networks.clip_vision, networks.text_encoder):
+        stream(encoder._apply(lambda tensor: tensor.pin_memory()), device)
+    for network in (*convolutional, networks.semantic, networks.style):
+        network.to(device)
+    return replace(networks, call=partial(_on_device, device, Replays()))
+
+
+def stream(network: nn.Module, device: torch.device) -> None:
+    """Each layer's weights are copied to the device for its call, and dropped there afterwards."""
+
+    def bring(home: dict[str, nn.Parameter], layer: Any, inputs: object) -> None:
+        layer._parameters.update({name: weight.to(device, non_blocking=True) for name, weight in home.items()})
+
+    def drop(home: dict[str, nn.Parameter], layer: Any, inputs: object, output: object) -> None:
+        layer._parameters.update(home)
+
+    for layer in network.modules():
+        for name, buffer in list(layer.named_buffers(recurse=False)):
+            setattr(layer, name, buffer.to(device))
+        if home := dict(layer.named_parameters(recurse=False)):
+            layer.register_forward_pre_hook(partial(bring, home))
+            layer.register_forward_hook(partial(drop, home), always_call=True)
+
+
+def _on_device(device: torch.device, replays: Replays, *call: Any) -> Tensor:
+    with torch.cuda.device(device):
+        return replays(*call)
+
+
+class _PackedConv2d(nn.Module):
+    def __init__(self, layer: Any) -> None:
+        super().__init__()
+        self._geometry = layer.stride, (layer.padding,) * 2 if isinstance(layer.padding, int) else layer.padding
+        self._packed, self.bias = kernels.pack(layer.weight.detach(), *self._geometry), layer.bias
+
+    def forward(self, x: Tensor) -> Tensor:
+        return kernels.convolve(x, self._packed, self.bias, *self._geometry)
+
+
+def _pack_convolutions(network: nn.Module) -> None:
+    """Those in bf16, one at a time, so that each weight is freed as its packed copy is made."""
+    for name in [name for name, layer in network.named_modules() if isinstance(layer, nn.Conv2d)]:
+        if network.get_parameter(f"{name}.weight").dtype == torch.bfloat16:
+            network.set_submodule(name, _PackedConv2d(network.get_submodule(name)))

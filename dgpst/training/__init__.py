@@ -1,0 +1,1 @@
+"""Both training stages of the paper. Needs the `train` extra."""

@@ -1,0 +1,209 @@
+"""The training loop, on accelerate."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs
+from torch import Tensor
+from torch.utils.tensorboard import SummaryWriter
+from tqdm import tqdm
+
+from ..checkpoint import load_checkpoint
+from ..dataset import Example, find_examples
+from ..devices import best_device, compute_dtype, has_bf16, wide_range_dtype
+from ..errors import InputError
+from ..perceptual import Lpips, Source
+from ..settings import Precision, Recipe, Settings
+from ..standalone.host import Networks
+from ..standalone.loading import Base
+from ..standalone.pipeline import DiffusionEngine
+from .batches import Batch, Batches, Latents
+from .stages import Matching, Painting, Stage
+from .start import first_weights
+from .state import RunFolder
+
+WEIGHT_DECAY = 1e-2
+_MIXED = {torch.float32: "no", torch.bfloat16: "bf16", torch.float16: "fp16"}
+
+
+@dataclass(frozen=True)
+class Inputs:
+    data: Path
+    checkpoint: str
+    clip_vision: Path
+    sd_config: Path | None
+    weights: Path | None
+    ip_adapter: Path | None
+    lpips: Source
+    cache: Path | None
+
+
+def train(recipe: Recipe, inputs: Inputs, out: Path, resume: bool, precision: Precision) -> None:
+    device = best_device()
+    dtype = (wide_range_dtype if has_bf16(device) else compute_dtype)(device, precision)
+    sharing = DistributedDataParallelKwargs(gradient_as_bucket_view=True, broadcast_buffers=False)
+    accelerator = Accelerator(mixed_precision=_MIXED[dtype], cpu=device.type == "cpu", kwargs_handlers=[sharing])
+    folder = RunFolder(out, recipe, recipe.batch * recipe.accumulate * accelerator.num_processes)
+    state, examples = folder.check(resume), _examples(inputs.data, recipe.stage)
+    stage = _stage(recipe, inputs, accelerator.device, dtype, wide_range_dtype(device, precision))
+    # No process may write to the folder before all have looked at it.
+    accelerator.wait_for_everyone()
+    batches = Batches(examples, recipe.size, recipe.seed, paired=recipe.stage == 1)
+    _Run(accelerator, stage, batches, Latents(stage.networks, inputs.cache), folder, state).finish()
+    accelerator.end_training()
+
+
+def _examples(data: Path, stage: int) -> list[Example]:
+    examples = find_examples(data)
+    if stage == 1 and (bare := [example.picture.name for example in examples if not example.labelled]):
+        raise InputError(
+            f"Stage 1 needs labels, and {len(bare)} of {len(examples)} pictures in {data} have none, such as "
+            f"{bare[0]}; put NAME.png beside each NAME.jpg, as dgpst regions writes them."
+        )
+    if len(examples) < 2:
+        raise InputError(f"{data} holds one picture; training needs at least two.")
+    return examples
+
+
+def _stage(recipe: Recipe, inputs: Inputs, device: torch.device, dtype: torch.dtype, decoder: torch.dtype) -> Stage:
+    try:
+        lpips = Lpips(inputs.lpips).to(device) if recipe.stage == 1 and recipe.cycle_weight else None
+    except InputError as error:
+        raise InputError(f"The cyclic loss needs LPIPS, and {error}, or set --lpips or --cycle-weight 0.") from error
+    weights = load_checkpoint(inputs.weights) if inputs.weights else None
+    base = Base.load(inputs.checkpoint, inputs.clip_vision, inputs.sd_config, dtype, decoder, weights)
+    weights = weights or first_weights(base, inputs.ip_adapter, recipe.seed)
+    networks = base.with_weights(replace(weights, controlnet={n: t.float() for n, t in weights.controlnet.items()}))
+    for network in networks.modules():
+        network.requires_grad_(False)
+        # Stage 1 only passes the ControlNet on.
+        if recipe.stage == 2 or network is not networks.controlnet:
+            network.to(device)
+    if recipe.checkpointing:
+        networks.unet.enable_gradient_checkpointing()
+        networks.controlnet.enable_gradient_checkpointing()
+    return Matching(networks, recipe, lpips) if recipe.stage == 1 else Painting(networks)
+
+
+class _Run:
+    def __init__(
+        self,
+        accelerator: Accelerator,
+        stage: Stage,
+        batches: Batches,
+        latents: Latents,
+        folder: RunFolder,
+        state: dict[str, Any] | None,
+    ) -> None:
+        self.accelerator, self.batches, self.latents, self.folder = accelerator, batches, latents, folder
+        self.recipe, self.networks = folder.recipe, stage.networks
+        optimizer = torch.optim.AdamW(stage.trained.parameters(), self.recipe.lr, weight_decay=WEIGHT_DECAY, fused=True)
+        self.parts: dict[str, Any] = {"trained": stage.trained, "optimizer": optimizer}
+        self.parts |= {"scaler": accelerator.scaler} if accelerator.scaler else {}
+        self.step = state["step"] if state else 0
+        while state and state["parts"]:
+            name, stored = state["parts"].popitem()
+            if name in self.parts:
+                self.parts[name].load_state_dict(stored)
+        self.model, self.optimizer = accelerator.prepare(stage, optimizer)
+        self.board = None
+        if accelerator.is_main_process:
+            folder.sweep()
+            self.board = SummaryWriter(folder.path / "logs", purge_step=self.step + 1)
+
+    def finish(self) -> None:
+        total, first, busy = self.recipe.total_steps, self.step, 0.0
+        bar = tqdm(self._prefetched(total), total=total, initial=first, unit="step", disable=self.board is None)
+        try:
+            for batches in bar:
+                start = time.perf_counter()
+                losses = self._update(batches)
+                seconds = time.perf_counter() - start
+                busy, self.step = busy + seconds, self.step + 1
+                bar.set_postfix(losses, refresh=False)
+                if self.board:
+                    for name, value in (losses | {"seconds per step": seconds}).items():
+                        self.board.add_scalar(name, value, self.step)
+                if self.step % self.recipe.save_every == 0 and self.step < total:
+                    self._save()
+                    self._show()
+            self._save()
+            self._show()
+        finally:
+            if self.board:
+                self.board.close()
+        if self.step > first:
+            self.accelerator.print(f"{busy / (self.step - first):.3g} s a step, {_peak_memory(self.networks)}")
+
+    def _prefetched(self, total: int) -> Iterator[list[Batch]]:
+        """Each step's batches for this process, read while the step before computes."""
+        size, share = self.recipe.batch, self.recipe.batch * self.recipe.accumulate
+
+        def read(step: int) -> list[Batch]:
+            first = step * self.folder.whole_batch + self.accelerator.process_index * share
+            return [self.batches.take(range(start, start + size)) for start in range(first, first + share, size)]
+
+        with ThreadPoolExecutor(1) as pool:
+            coming = pool.submit(read, self.step)
+            for step in range(self.step, total):
+                ready, coming = coming, pool.submit(read, step + 1)
+                try:
+                    batches = ready.result()
+                except InputError:
+                    # A damaged picture costs none of the steps so far.
+                    self._save()
+                    raise
+                yield batches
+
+    def _update(self, batches: list[Batch]) -> dict[str, float]:
+        accelerator, sums = self.accelerator, Counter[str]()
+        for batch in batches:
+            with nullcontext() if batch is batches[-1] else accelerator.no_sync(self.model):
+                losses: dict[str, Tensor] = self.model(batch, self.latents(batch.images))
+                accelerator.backward(sum(losses.values()) / len(batches))
+            sums.update({name: loss.detach() / len(batches) for name, loss in losses.items()})
+        means: Any = accelerator.reduce(dict(sums), "mean")
+        self._check_finite(means.values())
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        return {name: float(loss) for name, loss in means.items()}
+
+    def _check_finite(self, tensors: Iterable[Tensor]) -> None:
+        if not all(tensor.isfinite().all() for tensor in tensors):
+            raise InputError(
+                f"The loss or the weights are not finite after step {self.step}, and the last save was kept; "
+                "go on from it with --weights and a lower --lr, or with --precision fp32."
+            )
+
+    def _save(self) -> None:
+        if self.board:
+            self._check_finite(self.parts["trained"].parameters())
+            parts = {name: part.state_dict() for name, part in self.parts.items()}
+            self.folder.save(self.step, parts, self.networks.checkpoint())
+
+    def _show(self) -> None:
+        """The first two pictures, the warp of one onto the other and, in stage 2, the transfer."""
+        if not self.board:
+            return
+        content, reference = self.batches.take(range(2)).images[:2].to(self.networks.device).split(1)
+        engine, settings = DiffusionEngine(self.networks), Settings(size=0, preset="fast")
+        with self.accelerator.autocast():
+            pictures = [content, reference, engine.warp(content, reference, settings)]
+            pictures += [engine.generate(content, reference, settings)] if self.recipe.stage == 2 else []
+        self.board.add_images("content, reference, warp, result", torch.cat(pictures).float(), self.step)
+
+
+def _peak_memory(networks: Networks) -> str:
+    if networks.device.type == "cuda":
+        return f"at most {torch.cuda.max_memory_reserved(networks.device) / 1e9:.1f} GB on the GPU"
+    status = Path("/proc/self/status")
+    if not status.exists():
+        return "peak memory unknown"
+    return f"at most {int(status.read_text().split('VmHWM:')[1].split()[0]) * 1024 / 1e9:.1f} GB of memory"

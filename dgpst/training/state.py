@@ -1,0 +1,61 @@
+"""A run's folder: the weights, and what resuming needs beside them."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..atomic import PARTIAL, replacing
+from ..checkpoint import OWN_NAME, SUFFIXES, Checkpoint, check_version, read_weights, save_checkpoint
+from ..errors import InputError
+from ..settings import Recipe
+
+STATE_NAME = "resume.state"
+STATE_VERSION = 1
+_FREE = ("steps", "batch", "accumulate", "save_every", "checkpointing")
+"""What a resumed run may change: none of it changes an update, so long as the whole batch stays."""
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+    recipe: Recipe
+    whole_batch: int
+
+    def check(self, resume: bool) -> dict[str, Any] | None:
+        """The state to go on from, if any. Refuses whatever would write over another run or another's weights."""
+        file = self.path / STATE_NAME
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file; --out is a folder for the weights.")
+        if not file.exists():
+            if taken := [path for path in self.path.glob("*") if path.suffix.lower() in SUFFIXES]:
+                raise InputError(f"{self.path} already holds weights ({taken[0].name}); choose a new folder.")
+            return None
+        if not resume:
+            raise InputError(f"{self.path} already holds a run; add --resume to go on with it, or choose a new folder.")
+        state: dict[str, Any] = read_weights(file)
+        check_version(file, state.get("version"), STATE_VERSION)
+        for name, value in self._fixed().items():
+            if (before := state["recipe"][name]) != value:
+                raise InputError(
+                    f"The run in {self.path} has {name.replace('_', ' ')} {before}, not {value}; "
+                    "resume it as it began, or start a new folder from it with --weights."
+                )
+        return state
+
+    def save(self, step: int, parts: dict[str, Any], weights: Checkpoint) -> None:
+        """The state goes first, so that wherever this is cut off, a resumed run can write the weights again."""
+        state = {"version": STATE_VERSION, "step": step, "recipe": self._fixed(), "parts": parts}
+        with replacing(self.path / STATE_NAME, RuntimeError) as partial:
+            torch.save(state, partial)
+        save_checkpoint(weights, self.path / OWN_NAME, {"stage": str(self.recipe.stage), "step": str(step)})
+
+    def sweep(self) -> None:
+        """Remove what a killed run was writing."""
+        for partial in self.path.glob(PARTIAL):
+            partial.unlink()
+
+    def _fixed(self) -> dict[str, Any]:
+        fixed = {name: value for name, value in asdict(self.recipe).items() if name not in _FREE}
+        return fixed | {"whole_batch": self.whole_batch}

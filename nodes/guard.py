@@ -1,0 +1,41 @@
+"""The checks that can be made only as sampling starts, when model, latent and conditioning have met."""
+
+from typing import Any
+
+from comfy.model_patcher import ModelPatcher
+from comfy.patcher_extension import WrappersMP
+from torch import Tensor
+
+from ..dgpst.errors import finite
+from .compiled import restore_guards
+from .controlnet import check_hint_counts
+from .resume import Resume
+
+KEY = "dgpst.guard"
+
+
+def guarded(model: ModelPatcher) -> ModelPatcher:
+    """A clone that makes the checks, once however many of our nodes it passes."""
+    model = model.clone()
+    if not model.get_wrappers(WrappersMP.OUTER_SAMPLE, KEY):
+        model.add_wrapper_with_key(WrappersMP.OUTER_SAMPLE, KEY, _guard)
+    return model
+
+
+def _guard(
+    executor: Any,
+    noise: Tensor,
+    latent: Tensor,
+    sampler: Any,
+    sigmas: Tensor,
+    mask: Tensor | None = None,
+    *args: Any,
+    **kwargs: Any,
+) -> Tensor:
+    guider = executor.class_obj
+    check_hint_counts(guider.conds, len(latent))
+    if resume := Resume.of(latent):
+        resume.check(noise, sampler, sigmas)
+        noise, latent, mask = resume.masked(guider.model_patcher, noise, latent, sigmas, mask)
+    restore_guards(guider)
+    return finite(executor(noise, latent, sampler, sigmas, mask, *args, **kwargs), "The UNet")

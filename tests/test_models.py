@@ -1,0 +1,173 @@
+"""`dgpst models`, against a local server that answers as the hub and Google Drive do."""
+
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+import torch
+from safetensors.torch import save
+from support import tiny_adapters, tiny_controlnet
+
+from dgpst.checkpoint import SOURCE
+
+SD = "stable-diffusion-v1-5/stable-diffusion-v1-5"
+COMMIT = "0" * 40
+SD15 = save(
+    {
+        "model.diffusion_model.input_blocks.0.0.weight": torch.zeros(1, 4),
+        "first_stage_model.decoder.conv_in.weight": torch.zeros(1),
+        "cond_stage_model.transformer.text_model.final_layer_norm.weight": torch.zeros(1),
+    }
+)
+# gdown has Drive's address built in, so its requests are turned to the local server.
+LAUNCH = """
+import os, sys, requests
+send = requests.adapters.HTTPAdapter.send
+def local(self, request, **options):
+    request.url = os.environ["HF_ENDPOINT"] + request.path_url
+    return send(self, request, **options | {"proxies": {}})
+requests.adapters.HTTPAdapter.send = local
+from dgpst.cli import main
+sys.exit(main())
+"""
+
+
+def clip(width):
+    return save({"vision_model.embeddings.class_embedding": torch.zeros(width)})
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.asked.append(self.path)
+        body, headers = self.answer(urlsplit(self.path))
+        self.send_response(404 if body is None else 200)
+        for name, value in (headers | {"Content-Length": len(body or b"")}).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body or b"")
+
+    do_HEAD = do_GET
+
+    def answer(self, url):
+        hub, drive = self.server.hub, self.server.drive
+        if url.path == "/embeddedfolderview" and parse_qs(url.query)["id"] == [SOURCE.rpartition("/")[2]]:
+            links = (
+                f'<a href="https://drive.google.com/file/d/{n:025}/view">{name}</a>' for n, name in enumerate(drive)
+            )
+            return f"<title>default</title>{''.join(links)}".encode(), {"Content-Type": "text/html"}
+        if url.path == "/uc":
+            name, body = list(drive.items())[int(parse_qs(url.query)["id"][0])]
+            return body, {"Content-Disposition": f'attachment; filename="{name}"', "Content-Type": "application/x"}
+        if url.path.startswith("/api/models/"):
+            repository = "/".join(url.path.split("/")[3:5])
+            files = {name: body for (owner, name), body in hub.items() if owner == repository}
+            tree = [{"type": "file", "path": name, "size": len(body), "oid": COMMIT} for name, body in files.items()]
+            about = {"id": repository, "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]}
+            return json.dumps(tree if "/tree/" in url.path else about).encode(), {}
+        repository, _, rest = url.path[1:].partition("/resolve/")
+        body = hub.get((repository, rest.partition("/")[2]))
+        return body, {"X-Repo-Commit": COMMIT, "ETag": hashlib.sha256(body).hexdigest()} if body else {}
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(tmp_path):
+    torch.save(tiny_adapters(), tmp_path / "adapters")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.asked = []
+        server.hub = {
+            (SD, "v1-5-pruned-emaonly.safetensors"): SD15,
+            (SD, "model_index.json"): b"{}",
+            (SD, "tokenizer/vocab.json"): b"[]",
+            (SD, "unet/diffusion_pytorch_model.safetensors"): b"not wanted",
+            ("h94/IP-Adapter", "models/image_encoder/model.safetensors"): clip(1280),
+            ("facebook/dinov2-small", "model.safetensors"): b"weights",
+            ("facebook/dinov2-small", "config.json"): b"{ }",
+        }
+        server.drive = {
+            "latest_checkpoint.pth": (tmp_path / "adapters").read_bytes(),
+            "diffusion_pytorch_model.safetensors": save(tiny_controlnet()),
+        }
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def dgpst(server, tmp_path):
+    """The command on a machine with no models, whose only network is the local server."""
+    kept = {name: value for name, value in os.environ.items() if not name.upper().startswith(("HF_", "COMFYUI"))}
+    local = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(tmp_path / "hub")}
+
+    def run(*arguments, **more):
+        command = [sys.executable, "-c", LAUNCH, *map(str, arguments)]
+        environment = kept | local | {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"} | more
+        return subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True, check=False)
+
+    return run
+
+
+def found(done):
+    return {line.split()[1] for line in done.stdout.splitlines() if line.startswith("found")}
+
+
+def test_it_reports_without_fetching_and_fetches_what_is_missing(dgpst, server, tmp_path):
+    models = tmp_path / "models"
+    for name, body in {"checkpoints/mine/any name.sft": SD15, "clip_vision/l.safetensors": clip(1024)}.items():
+        (models / name).parent.mkdir(parents=True)
+        (models / name).write_bytes(body)
+    report = dgpst("models", "--models-dir", models)
+    assert found(report) == {"sd15"} and "1024 wide" in report.stdout and str(models / "dgpst") in report.stdout
+    assert server.asked == []
+    fetched = dgpst("models", "--models-dir", models, "--fetch")
+    assert fetched.returncode == 0, fetched.stderr
+    assert found(fetched) == {"dinov2", "sd15", "clip-vision", "dgpst", "sd-config"}
+    assert (models / "clip_vision/CLIP-ViT-H-14-laion2B-s32B-b79K.safetensors").read_bytes() == clip(1280)
+    assert {path.name: path.read_bytes() for path in (models / "dgpst/CelebA_default").iterdir()} == server.drive
+    assert not any("v1-5-pruned" in path or "unet/" in path for path in server.asked)
+    server.asked.clear()
+    assert found(dgpst("models", "--models-dir", models, "--fetch")) == found(fetched) and server.asked == []
+
+
+def test_a_bad_download_is_not_installed_and_nothing_is_replaced(dgpst, server, tmp_path):
+    models = tmp_path / "models"
+    (models / "checkpoints").mkdir(parents=True)
+    (models / "checkpoints/v1-5-pruned-emaonly.safetensors").write_text("mine")
+    server.drive["latest_checkpoint.pth"] = server.drive["latest_checkpoint.pth"][:99]
+    done = dgpst("models", "--models-dir", models, "--fetch", "sd15", "dgpst", "dgpst-stronger", "clip-vision")
+    assert done.returncode == 1 and found(done) == {"clip-vision"}
+    assert all(words in done.stderr for words in ("in the way", "cut short", "could not be fetched"))
+    assert (models / "checkpoints/v1-5-pruned-emaonly.safetensors").read_text() == "mine"
+    assert not (models / "dgpst").exists()
+
+
+def test_it_searches_comfyuis_extra_paths(dgpst, comfyui, tmp_path):
+    shutil.copy(comfyui / "folder_paths.py", tmp_path)
+    for name in ("comfy", "utils"):
+        (tmp_path / name).symlink_to(comfyui / name)
+    (tmp_path / "extra_model_paths.yaml").write_text("other:\n  checkpoints: store\n")
+    (tmp_path / "store").mkdir()
+    (tmp_path / "store/a.safetensors").write_bytes(SD15)
+    assert found(dgpst("models")) == {"sd15"}
+
+
+def test_nothing_but_dinov2_is_fetched_unasked(dgpst, server, tmp_path, standins):
+    files = [f"--checkpoint={standins}/checkpoints/standin-sd15.safetensors", f"--weights={standins}/dgpst/standin"]
+    done = dgpst("example", "--engine", "diffusion", *files, f"--clip-vision={standins}/clip_vision/standin-vit-h")
+    assert "dgpst models --fetch sd-config" in done.stderr and server.asked == []
+
+
+def test_without_a_network_the_first_use_of_dinov2_says_what_to_do(dgpst, tmp_path):
+    done = dgpst("example", HF_HUB_OFFLINE="1")
+    assert done.returncode == 1 and "connect to the internet once" in done.stderr and "Traceback" not in done.stderr
+    assert not (tmp_path / "styled.png").exists()

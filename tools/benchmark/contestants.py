@@ -1,0 +1,140 @@
+"""The three ways to run the diffusion method. Each takes all the jobs in one new process."""
+
+import json
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import comfyui
+import psutil
+import torch
+
+NODE_STAGES = {
+    "DGPST_SemanticWarp": "warp with its encodes",
+    "VAEEncode": "encode",
+    "DGPST_DDIMInverse": "inversion",
+    "DGPST_StyleAdapter": "CLIP",
+    "SamplerCustom": "sampling",
+    "VAEDecode": "decode",
+}
+
+
+@dataclass(frozen=True)
+class Models:
+    checkpoint: Path
+    clip_vision: Path
+    weights: Path
+    sd_config: Path | None
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    contents: list[Path]
+    reference: Path
+
+
+@dataclass(frozen=True)
+class Result:
+    seconds: float
+    stages: dict[str, float]
+    peak_bytes: int
+    """On the GPU if there is one, else the process's resident memory."""
+    pictures: list[Path]
+
+
+class _Meter:
+    """Time and peak resident memory of a process, from one reading to the next."""
+
+    def __init__(self) -> None:
+        self._since, self._peak = time.monotonic(), 0
+
+    def watch(self, pid: int) -> None:
+        def poll(process: psutil.Process) -> None:
+            try:
+                while True:
+                    self._peak = max(self._peak, process.memory_info().rss)
+                    time.sleep(0.02)
+            except psutil.Error:
+                return
+
+        threading.Thread(target=poll, args=[psutil.Process(pid)], daemon=True).start()
+
+    def read(self) -> tuple[float, int]:
+        reading, self._since, self._peak = (time.monotonic() - self._since, self._peak), time.monotonic(), 0
+        return reading
+
+
+def command(jobs: list[Job], models: Models, preset: str | None, folder: Path) -> Iterator[Result]:
+    """`dgpst transfer` on two folders. Without a preset, the baseline on the same."""
+    pairs = [(content, job.reference) for job in jobs for content in job.contents]
+    for side, pictures in zip(("contents", "references"), zip(*pairs, strict=True), strict=True):
+        (folder / side).mkdir()
+        for index, picture in enumerate(pictures):
+            shutil.copyfile(picture, folder / side / f"{index:03}.png")
+    arguments = ["transfer", folder / "contents", folder / "references", "-o", folder / "out", "--engine", "diffusion"]
+    arguments += ["--raw", "--size", "0", "--preset", preset or "faithful"]
+    arguments += [f"--{name.replace('_', '-')}={path}" for name, path in vars(models).items() if path]
+    script, meter = Path(__file__).with_name("timed_child.py"), _Meter()
+    with (
+        (folder / "log").open("w") as log,
+        subprocess.Popen(
+            [sys.executable, script, "ours" if preset else "baseline", *arguments], stdout=subprocess.PIPE, stderr=log
+        ) as child,
+    ):
+        meter.watch(child.pid)
+        reports = (json.loads(line) for line in child.stdout or () if line.startswith(b"{"))
+        for job in jobs:
+            if len(done := [report for _, report in zip(job.contents, reports, strict=False)]) < len(job.contents):
+                raise RuntimeError((folder / "log").read_text())
+            seconds, peak = meter.read()
+            stages = sum((Counter(report["stages"]) for report in done), Counter())
+            peak = max(report["on_gpu"] for report in done) or peak
+            yield Result(seconds, dict(stages), peak, [Path(report["file"]) for report in done])
+
+
+def graph(jobs: list[Job], models: Models, preset: str | None, folder: Path) -> Iterator[Result]:
+    """The dgpst_paper workflow on ComfyUI's server, with no flag that bears on speed."""
+    clip = models.clip_vision / "model.safetensors" if models.clip_vision.is_dir() else models.clip_vision
+    links = {
+        "custom_nodes/dgpst": comfyui.ROOT,
+        f"models/checkpoints/{models.checkpoint.name}": models.checkpoint,
+        f"models/clip_vision/{clip.name}": clip,
+        "models/dgpst/weights": models.weights,
+    }
+    for name, source in links.items():
+        (folder / name).parent.mkdir(parents=True)
+        (folder / name).symlink_to(source.resolve())
+    shutil.copytree(jobs[0].reference.parent, folder / "input")
+    chosen = {"ckpt_name": models.checkpoint.name, "clip_name": clip.name, "weights": "weights", "preset": preset}
+    on_cpu, meter = not (torch.cuda.is_available() or torch.backends.mps.is_available()), _Meter()
+    installation = comfyui.find_comfyui()
+    assert installation
+    with comfyui.serving(installation, folder, *["--cpu"] * on_cpu) as (address, pid):
+        meter.watch(pid)
+        for job in jobs:
+            pictures = {"Content.image": job.contents[0].name, "Reference.image": job.reference.name, "size": 0}
+            prompt = comfyui.prompt_of(comfyui.ROOT / "workflows/dgpst_paper.json", chosen | pictures)
+            _batch(prompt, job.contents)
+            nodes, saved = comfyui.queue(address, prompt)
+            seconds, peak = meter.read()
+            if torch.cuda.is_available():
+                card = comfyui.get(address, "system_stats")["devices"][0]
+                peak = card["vram_total"] - card["vram_free"] + card["torch_vram_free"]
+            stages = {stage: nodes[kind] for kind, stage in NODE_STAGES.items() if kind in nodes}
+            yield Result(seconds, stages, peak, [folder / "output" / name for name in saved])
+
+
+def _batch(prompt: comfyui.Prompt, contents: list[Path]) -> None:
+    first = next(key for key, node in prompt.items() if node["inputs"].get("image") == contents[0].name)
+    sizing = next(node["inputs"] for node in prompt.values() if node["inputs"].get("image") == [first, 0])
+    for content in contents[1:]:
+        prompt[content.name] = {"class_type": "LoadImage", "inputs": {"image": content.name}}
+        both = {"image1": sizing["image"], "image2": [content.name, 0]}
+        prompt[content.stem], sizing["image"] = {"class_type": "ImageBatch", "inputs": both}, [content.stem, 0]

@@ -1,0 +1,113 @@
+"""Times what needs no diffusion weights through the Python API, the nodes and the command."""
+
+import asyncio
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from importlib import import_module
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import torch
+from comfyui import ROOT
+from peers import import_comfyui
+from table import header, row
+from torch import Tensor
+
+from dgpst import InstantEngine, write_picture
+from dgpst.correspondence import Side, warp
+from dgpst.finish import finish
+from dgpst.images import resize, to_working_size
+from dgpst.matte import matte
+
+SIZES = {"333x250": (333, 250), "5471x3647": (5471, 3647)}
+CLIP_FRAMES, CLIP_SIZE = 8, (360, 640)
+Work = Callable[[Tensor], Any]
+
+
+def load_nodes(folder: Path) -> Callable[..., Any]:
+    if not import_comfyui():
+        sys.exit("The nodes need ComfyUI; set COMFYUI_PATH.")
+    import_module("comfy.cli_args").args.base_directory = str(folder)
+    nodes = import_module("nodes")
+    import_module("comfy_api.latest")
+    start = time.perf_counter()
+    assert asyncio.run(nodes.load_custom_node(str(ROOT)))
+    print(f"Importing the pack: {time.perf_counter() - start:.3f} s")
+    return lambda name, **inputs: nodes.NODE_CLASS_MAPPINGS[f"DGPST_{name}"].execute(**inputs)
+
+
+@torch.inference_mode()
+def run(content: Tensor, reference: Tensor) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        _run(content, reference, Path(scratch))
+
+
+def _run(content: Tensor, reference: Tensor, folder: Path) -> None:
+    node, engine, numbers = load_nodes(folder), InstantEngine.load(), count()
+    styled, look, dino = resize(content, (512, 384)).flip(1), reference.movedim(1, -1), engine.finder.dino.last_layer
+    write_picture(folder / "look.png", reference)
+
+    def seconds(work: Work, size: tuple[int, int], frames: int = 1) -> str:
+        """On a picture that no cache has seen, in the memory order that files and ComfyUI give."""
+        first = next(numbers)
+        image = torch.cat([resize(content[..., first:, n : n - frames], size) for n in range(frames)])
+        image, start = image.contiguous(memory_format=torch.channels_last), time.perf_counter()
+        work(image)
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        return f"{time.perf_counter() - start:.2f}"
+
+    def command(size: tuple[int, int], verb: str, *options: str) -> str:
+        write_picture(folder / "in.jpg", resize(content, size))
+        inputs, start = [folder / "in.jpg", *[folder / "look.png"] * (verb == "transfer")], time.perf_counter()
+        arguments = [sys.executable, "-m", "dgpst", verb, *inputs, "-o", folder / "out.png", *options]
+        subprocess.run(arguments, check=True, capture_output=True)
+        return f"{time.perf_counter() - start:.2f}"
+
+    def transfer(**options: Any) -> tuple[Work, Work]:
+        return (
+            lambda x: engine.transfer(x, reference, **options),
+            lambda x: node("InstantTransfer", content=x.movedim(1, -1), reference=look, **options),
+        )
+
+    features: dict[str, tuple[Work, Work, tuple[str, ...]]] = {
+        "Instant transfer": (*transfer(), ("transfer",)),
+        "Keep complexion": (*transfer(keep_complexion=True), ("transfer", "--keep-complexion")),
+        "Regions": (
+            lambda x: matte(engine.analyse(x).parts, ["hair"], x),
+            lambda x: node("PortraitRegions", image=x.movedim(1, -1), hair=True),
+            ("regions",),
+        ),
+        "Hair only": (
+            lambda x: engine.transfer(x, reference, content_mask=matte(engine.analyse(x).parts, ["hair"], x)),
+            lambda x: transfer(content_mask=node("PortraitRegions", image=x.movedim(1, -1), hair=True)[0])[1](x),
+            ("transfer", "--only", "hair"),
+        ),
+        "Finish": (
+            lambda x: finish(x, _like(styled, x)),
+            lambda x: node("Finish", original=x.movedim(1, -1), styled=_like(styled, x).movedim(1, -1)),
+            (),
+        ),
+        "Warp on DINOv2": (
+            lambda x: warp(Side(x, dino(x)), Side(reference, dino(reference))),
+            lambda x: node("SemanticWarp", content=x.movedim(1, -1), reference=look),
+            (),
+        ),
+        "Working size": (lambda x: to_working_size(x, 512), lambda x: node("WorkingSize", image=x.movedim(1, -1)), ()),
+    }
+    for work in transfer():
+        seconds(work, (512, 512))
+    header("warm, seconds", "size", "API", "node", "command, with its start")
+    for name, (api, in_node, arguments) in features.items():
+        for label, size in SIZES.items():
+            row(name, label, seconds(api, size), seconds(in_node, size), command(size, *arguments) if arguments else "")
+    clip = (seconds(work, CLIP_SIZE, CLIP_FRAMES) for work in transfer(steady=True))
+    row(f"Steady clip of {CLIP_FRAMES}", "x".join(map(str, CLIP_SIZE)), *clip, "")
+
+
+def _like(styled: Tensor, original: Tensor) -> Tensor:
+    return resize(styled, (round(512 * original.shape[-2] / original.shape[-1]), 512))

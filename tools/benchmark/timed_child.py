@@ -1,0 +1,74 @@
+"""Runs `dgpst ARGUMENTS`, or the baseline on the same arguments, and prints each picture's stages as JSON."""
+
+import json
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import baseline
+import torch
+
+from dgpst import cli, ddim, files
+from dgpst.cli import commands
+from dgpst.cli.arguments import parser
+from dgpst.devices import best_device
+from dgpst.standalone.host import Networks
+from dgpst.standalone.loading import load_networks
+
+STAGES = [
+    (Networks, "clip_hidden", "CLIP"),
+    (Networks, "encode", "encode"),
+    (Networks, "features", "features"),
+    (baseline, "features", "features"),
+    (ddim, "invert", "inversion"),
+    (ddim, "sample", "sampling"),
+    (Networks, "decode", "decode"),
+]
+seconds: dict[str, float] = Counter()  # pyright: ignore[reportAssignmentType]
+
+
+def now() -> float:
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.monotonic()
+
+
+def time_as(owner: Any, name: str, stage: str) -> None:
+    function = getattr(owner, name)
+
+    def timed(*arguments: Any, **options: Any) -> Any:
+        before, start = seconds[stage], now()
+        result = function(*arguments, **options)
+        # Assigned, not added, so that a stage that calls itself counts once.
+        seconds[stage] = before + now() - start
+        return result
+
+    setattr(owner, name, timed)
+
+
+def write_and_report(path: Path, *arguments: Any) -> None:
+    files.write_picture(path, *arguments)
+    on_gpu = torch.cuda.is_available() and torch.cuda.max_memory_reserved()
+    print(json.dumps({"file": str(path), "stages": seconds, "on_gpu": on_gpu}), flush=True)
+    seconds.clear()
+    if on_gpu:
+        torch.cuda.reset_peak_memory_stats()
+
+
+def run_baseline(arguments: list[str]) -> int:
+    given, device = parser().parse_args(arguments), best_device()
+    networks = load_networks(given.checkpoint, given.clip_vision, given.weights, given.sd_config, device, "fp32")
+    networks.to(device)
+    for content in sorted(given.content.iterdir()):
+        pair = (files.read_picture(path).pixels.to(device) for path in (content, given.reference / content.name))
+        write_and_report(given.out / content.name, baseline.generate(networks, *pair))
+    return 0
+
+
+if __name__ == "__main__":
+    for entry in STAGES:
+        time_as(*entry)
+    commands.write_picture = write_and_report
+    sys.exit((run_baseline if sys.argv[1] == "baseline" else cli.main)(sys.argv[2:]))
