@@ -11,7 +11,7 @@ from .adapter import CLIP_SOURCE
 from .checkpoint import SD_SOURCE, SOURCE, SUFFIXES, load_checkpoint
 from .errors import InputError
 from .hub import cached_folder
-from .recognise import SD_REPOSITORY, VIT_H_WIDTH, check_sd15_file, clip_width
+from .recognise import SD_CONFIG_FILES, SD_REPOSITORY, VIT_H_WIDTH, check_sd15_file, clip_width
 from .settings import DINOV2
 
 STRONGER_SOURCE = "drive.google.com/drive/folders/1Bn2Rthorw3noox5FCTykj7td5I5lbYr1"
@@ -64,7 +64,6 @@ class CachedModel:
 
     repository: str
     files: list[str]
-    """The first shows that it is there."""
     kind: str
 
     @property
@@ -72,8 +71,9 @@ class CachedModel:
         return f"huggingface.co/{self.repository}"
 
     def find(self, roots: Iterable[Path]) -> tuple[Path | None, list[str]]:
-        own = (file.parent for root in roots for file in _files(root) if file.name == self.files[0])
-        return cached_folder(self.repository, self.files[0]) or next(own, None), []
+        folders = (file.parent for root in roots for file in _files(root))
+        own = (folder for folder in folders if all((folder / name).is_file() for name in self.files))
+        return cached_folder(self.repository, self.files) or next(own, None), []
 
     def fetch(self, models: Path) -> Path:
         from huggingface_hub import snapshot_download
@@ -146,5 +146,5 @@ MODELS: dict[str, Model | CachedModel] = {
         load_checkpoint,
         partial(_from_drive, STRONGER_SOURCE),
     ),
-    "sd-config": CachedModel(SD_REPOSITORY, ["model_index.json", "*/*config.json", "tokenizer/*"], "sd_config"),
+    "sd-config": CachedModel(SD_REPOSITORY, SD_CONFIG_FILES, "sd_config"),
 }

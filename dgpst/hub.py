@@ -1,5 +1,6 @@
 """Loads a transformers network by name or from a folder."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,12 @@ IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
-def cached_folder(repository: str, file: str) -> Path | None:
-    """The hub's copy of a repository on this machine, if it has that file."""
+def cached_folder(repository: str, files: Sequence[str]) -> Path | None:
+    """The hub's copy of a repository on this machine, if it has all these files. The first is at its top."""
     from huggingface_hub import try_to_load_from_cache
 
-    found = try_to_load_from_cache(repository, file)
-    return Path(found).parent if isinstance(found, str) else None
+    first, *others = (try_to_load_from_cache(repository, file) for file in files)
+    return Path(first).parent if isinstance(first, str) and all(isinstance(path, str) for path in others) else None
 
 
 def pretrained(kind: Any, source: str | Path, usual_name: str) -> Any:

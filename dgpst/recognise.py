@@ -9,6 +9,13 @@ from .errors import InputError
 SD_REPOSITORY = SD_SOURCE.removeprefix("huggingface.co/")
 SD_REMEDY = f"an SD 1.5 checkpoint is needed, such as the one at {SD_SOURCE}."
 CLIP_REMEDY = f"CLIP ViT-H/14 is needed, from {CLIP_SOURCE}."
+SD_CONFIG_FILES = [
+    "model_index.json",
+    "scheduler/scheduler_config.json",
+    *(f"{network}/config.json" for network in ("text_encoder", "unet", "vae")),
+    *(f"tokenizer/{name}" for name in ("merges.txt", "special_tokens_map.json", "tokenizer_config.json", "vocab.json")),
+]
+"""What diffusers needs beside a single-file checkpoint."""
 VIT_H_WIDTH = 1280
 _SINGLE_FILE_KEYS = {
     "UNet": "model.diffusion_model.input_blocks.0.0.weight",

@@ -16,6 +16,7 @@ from safetensors.torch import save
 from support import tiny_adapters, tiny_controlnet
 
 from dgpst.checkpoint import SOURCE
+from dgpst.recognise import SD_CONFIG_FILES
 
 SD = "stable-diffusion-v1-5/stable-diffusion-v1-5"
 COMMIT = "0" * 40
@@ -87,8 +88,7 @@ def server(tmp_path):
         server.asked = []
         server.hub = {
             (SD, "v1-5-pruned-emaonly.safetensors"): SD15,
-            (SD, "model_index.json"): b"{}",
-            (SD, "tokenizer/vocab.json"): b"[]",
+            **{(SD, name): name.encode() for name in SD_CONFIG_FILES},
             (SD, "unet/diffusion_pytorch_model.safetensors"): b"not wanted",
             ("h94/IP-Adapter", "models/image_encoder/model.safetensors"): clip(1280),
             ("facebook/dinov2-small", "model.safetensors"): b"weights",
@@ -134,7 +134,7 @@ def test_it_reports_without_fetching_and_fetches_what_is_missing(dgpst, server, 
     assert found(fetched) == {"dinov2", "sd15", "clip-vision", "dgpst", "sd-config"}
     assert (models / "clip_vision/CLIP-ViT-H-14-laion2B-s32B-b79K.safetensors").read_bytes() == clip(1280)
     assert {path.name: path.read_bytes() for path in (models / "dgpst/CelebA_default").iterdir()} == server.drive
-    assert not any("v1-5-pruned" in path or "unet/" in path for path in server.asked)
+    assert not any("v1-5-pruned" in path or "unet/diffusion" in path for path in server.asked)
     server.asked.clear()
     assert found(dgpst("models", "--models-dir", models, "--fetch")) == found(fetched) and server.asked == []
 

@@ -43,6 +43,9 @@ class Identity(nn.Module):
     def __init__(self, source: Source) -> None:
         super().__init__()
         self.network: Any = source.timm()
+        # A face network's head gives its embedding; an ImageNet substitute's gives classes.
+        if self.network.num_classes >= 1000:
+            self.network.reset_classifier(0)
 
     def forward(self, first: Tensor, second: Tensor, parts: Tensor) -> Tensor | None:
         config = self.network.pretrained_cfg

@@ -18,7 +18,7 @@ from ..checkpoint import SD_SOURCE, Checkpoint, Weights, load_checkpoint, read_c
 from ..devices import compute_dtype, wide_range_dtype
 from ..errors import InputError
 from ..hub import cached_folder, pretrained
-from ..recognise import CLIP_REMEDY, SD_REMEDY, SD_REPOSITORY, VIT_H_WIDTH, check_sd15_file, clip_width
+from ..recognise import CLIP_REMEDY, SD_CONFIG_FILES, SD_REMEDY, SD_REPOSITORY, VIT_H_WIDTH, check_sd15_file, clip_width
 from ..settings import Precision
 from ..wavelet import HINT_CHANNELS
 from .attention import install_attention
@@ -155,7 +155,7 @@ def _check_stable_diffusion(checkpoint: str | Path, sd_config: Path | None) -> N
 
 
 def _cached_config() -> Path:
-    if folder := cached_folder(SD_REPOSITORY, "model_index.json"):
+    if folder := cached_folder(SD_REPOSITORY, SD_CONFIG_FILES):
         return folder
     raise InputError(
         "A single-file checkpoint lacks SD 1.5's configs and tokenizer; "

@@ -66,7 +66,7 @@ def main() -> None:
     parser.add_argument("portraits", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--tokenizer", type=Path, required=True, help="CLIP's, such as ComfyUI's comfy/sd1_tokenizer")
-    parser.add_argument("--steps", type=int, default=2000)
+    parser.add_argument("--steps", type=int, default=1800)
     given = parser.parse_args()
     torch.manual_seed(0)
     device = best_device()
