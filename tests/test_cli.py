@@ -9,7 +9,7 @@ import pytest
 import torch
 from locations import ORACLE, ROOT
 from PIL import Image
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from support import cie76, exemplar_mask, psnr, tiny_parser
 
 from dgpst import read_picture, write_picture
@@ -144,6 +144,13 @@ class TestDiffusion:
     def test_raw_in_the_machines_own_precision_equals_the_oracle(self, command, out, oracle):
         assert dgpst(*command, "--size", 0, "--raw") == 0
         assert psnr(read_picture(out).pixels, oracle["image"]) >= 35
+
+    def test_an_incomplete_checkpoint_is_refused(self, command, standins, tmp_path, refused):
+        tensors = load_file(standins / "checkpoints/standin-sd15.safetensors")
+        save_file(
+            {key: value for key, value in tensors.items() if ".output_blocks." not in key}, tmp_path / "cut.safetensors"
+        )
+        refused([*command, "--checkpoint", tmp_path / "cut.safetensors"], "cut.safetensors", "stable-diffusion-v1-5")
 
     def test_wrong_files_get_one_sentence(self, command, tmp_path, refused):
         vit_l, sdxl = tmp_path / "vit-l.safetensors", tmp_path / "sdxl.safetensors"

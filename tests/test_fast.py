@@ -115,7 +115,7 @@ class TapedReplays(Replays):
 def test_a_replayed_pass_follows_new_pictures_and_strengths(tiny_engine, astronaut, hopper, tanguy):
     replays = TapedReplays()
     replayed = DiffusionEngine(replace(tiny_engine.networks, call=replays))
-    for reference, strength, recordings in ((hopper, 1.0, 2), (tanguy, 1.0, 3), (hopper, 0.5, 4)):
+    for reference, strength, recordings in ((hopper, 1.0, 2), (tanguy, 1.0, 2), (hopper, 0.5, 3)):
         settings = Settings(size=64, inversion_steps=3, sampling_steps=4, style_strength=strength)
         found = replayed.generate(astronaut, reference, settings)
         torch.testing.assert_close(found, tiny_engine.generate(astronaut, reference, settings))

@@ -156,6 +156,12 @@ def test_a_killed_run_resumes_to_the_same_weights(train, arguments, tmp_path, mo
     assert changed(train(broken, *shared), weights(unbroken)) == set()
 
 
+def test_a_resumed_stage_keeps_the_other_stages_work_without_being_told_again(train, tmp_path):
+    first = train(tmp_path / "1", 1, 1)
+    train(tmp_path / "2", 2, 1, "--weights", first)
+    assert changed(train(tmp_path / "2", 2, 2, "--resume"), weights(first)) == {"style", "controlnet"}
+
+
 def test_it_starts_from_ip_adapter_and_the_unet_as_the_authors_do(train, tiny, tmp_path):
     own = load_checkpoint(tiny / "weights").style
     theirs = {f"image_proj.{name}": tensor + 1 for name, tensor in own.items() if name.startswith("proj")}

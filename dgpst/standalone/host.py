@@ -124,6 +124,9 @@ class Networks:
         timesteps = torch.arange(len(self.sigmas), device=self.device)
 
         def denoise(x: Tensor, sigma: float) -> Tensor:
+            # A CPU gains nothing from a batch, and its size would change bf16's rounding and so the picture.
+            if x.is_cpu and len(x) > 1 and prompt is None and hint is None:
+                return torch.cat([denoise(one, sigma) for one in x.split(1)])
             z, timestep = x / ddim.scale(sigma), timesteps[int((self.sigmas - sigma).abs().argmin())]
             return x - sigma * self.call(self._noise_from_fields, z, timestep, text, fields, embedded, control_strength)
 

@@ -1,20 +1,22 @@
 """Builds `Networks` from the files that users download, and refuses the wrong ones before the slow loads."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
+from diffusers.models.autoencoders.autoencoder_kl import AutoencoderKL
 from diffusers.models.controlnets.controlnet import ControlNetModel
 from diffusers.models.unets.unet_2d_condition import UNet2DConditionModel
 from diffusers.pipelines.stable_diffusion.pipeline_stable_diffusion import StableDiffusionPipeline
 from diffusers.schedulers.scheduling_ddim import DDIMScheduler
-from torch import nn
+from torch import Tensor, nn
 from transformers import AutoModel, CLIPVisionConfig, CLIPVisionModel
 
 from ..adapter import LAYERS, Adapter
-from ..checkpoint import SD_SOURCE, Checkpoint, Weights, load_checkpoint, read_converted, unfit_controlnet
+from ..checkpoint import SD_SOURCE, Checkpoint, Weights, load_checkpoint, read_converted, read_weights, unfit_controlnet
 from ..devices import compute_dtype, wide_range_dtype
 from ..errors import InputError
 from ..hub import cached_folder, pretrained
@@ -51,12 +53,13 @@ class Base:
         dtype: torch.dtype,
         decoder_dtype: torch.dtype,
         trained: Checkpoint | None = None,
+        clip_on_disk: bool = False,
     ) -> "Base":
         """With `trained`, networks that do not fit those weights are refused."""
         adapter = None if trained is None else _adapter(trained.style)
         _check_stable_diffusion(checkpoint, sd_config)
         sd_config = sd_config or (_cached_config() if Path(checkpoint).is_file() else None)
-        clip = _clip_vision(clip_vision, adapter, dtype)
+        clip = _clip_vision(clip_vision, adapter, dtype, clip_on_disk)
         pipeline = _stable_diffusion(checkpoint, sd_config, dtype, decoder_dtype)
         _check_unet(pipeline, checkpoint, adapter)
         return cls(pipeline, clip)
@@ -95,12 +98,15 @@ def load_networks(
     sd_config: Path | None,
     device: torch.device,
     precision: Precision,
+    clip_on_disk: bool = False,
 ) -> Networks:
     """On the CPU, in the types that suit `device`."""
     dtype = compute_dtype(device, precision)
     trained = load_checkpoint(weights)
     trained = replace(trained, controlnet={name: tensor.to(dtype) for name, tensor in trained.controlnet.items()})
-    base = Base.load(checkpoint, clip_vision, sd_config, dtype, wide_range_dtype(device, precision), trained)
+    base = Base.load(
+        checkpoint, clip_vision, sd_config, dtype, wide_range_dtype(device, precision), trained, clip_on_disk
+    )
     return base.with_weights(trained)
 
 
@@ -115,7 +121,7 @@ def _adapter(weights: Weights) -> Adapter:
     return adapter
 
 
-def _clip_vision(path: Path, adapter: Adapter | None, dtype: torch.dtype) -> Any:
+def _clip_vision(path: Path, adapter: Adapter | None, dtype: torch.dtype, on_disk: bool) -> Any:
     """CLIP, or for weights of one's own, any vision transformer in a transformers folder."""
     config = json.loads((path / "config.json").read_text()) if (path / "config.json").is_file() else _VIT_H
     is_clip = "patch_size" not in config or config.get("model_type", "clip").startswith("clip")
@@ -128,14 +134,33 @@ def _clip_vision(path: Path, adapter: Adapter | None, dtype: torch.dtype) -> Any
     config = CLIPVisionConfig.from_dict(config.get("vision_config", config))
     if width != config.hidden_size:
         raise InputError(f"{file} is {width} wide, so give its folder with its config.json; or {CLIP_REMEDY}")
-    weights = read_converted(file, "vision_model.", dtype) or read_converted(file, "", dtype)
+    prefix = "vision_model." if "vision_model.pre_layrnorm.weight" in read_weights(file) else ""
+    weights = read_converted(file, prefix, dtype)
     loaded: Any = CLIPVisionModel.from_pretrained(
         None, config=config, state_dict=weights, dtype=dtype, output_loading_info=True
     )
     model, report = loaded
     if report["missing_keys"]:
         raise InputError(f"{file} lacks {len(report['missing_keys'])} tensors; {CLIP_REMEDY}")
+    if on_disk and file.suffix == ".safetensors":
+        for index, layer in enumerate(getattr(model, "vision_model", model).encoder.layers):
+            _read_for_each_call(layer, file.absolute(), f"{prefix}encoder.layers.{index}.", dtype)
     return model
+
+
+def _read_for_each_call(layer: nn.Module, file: Path, prefix: str, dtype: torch.dtype) -> None:
+    """The layer holds no weights between calls."""
+    parts = dict(layer.named_modules())
+
+    def place(weights: Mapping[str, Tensor | None]) -> None:
+        for key, weight in weights.items():
+            owner, _, name = key.removeprefix(prefix).rpartition(".")
+            parts[owner]._parameters[name] = weight  # pyright: ignore[reportArgumentType]
+
+    nothing = dict.fromkeys(layer.state_dict())
+    place(nothing)
+    layer.register_forward_pre_hook(lambda *_: place(read_converted(file, prefix, dtype)))
+    layer.register_forward_hook(lambda *_: place(nothing), always_call=True)
 
 
 def _check_stable_diffusion(checkpoint: str | Path, sd_config: Path | None) -> None:
@@ -167,27 +192,34 @@ def _stable_diffusion(
     checkpoint: str | Path, sd_config: Path | None, dtype: torch.dtype, decoder_dtype: torch.dtype
 ) -> Any:
     options: dict[str, Any] = {"safety_checker": None, "feature_extractor": None, "requires_safety_checker": False}
-    is_file = Path(checkpoint).is_file()
+    path = Path(checkpoint)
+
+    def part(kind: Any, name: str, prefix: str, dtype: torch.dtype) -> Any:
+        if not path.is_file():
+            return kind.from_pretrained(str(checkpoint), subfolder=name, dtype=dtype)
+        # The pipeline would hold the whole file in memory beside the converted copy.
+        tensors = read_converted(path, prefix, dtype)
+        return kind.from_single_file(tensors, config=str(sd_config), subfolder=name, dtype=dtype)
+
     try:
-        if is_file:
-            config = str(sd_config)
-            # Read apart, because the pipeline would hold the whole file in memory beside the converted copy.
-            tensors: Any = read_converted(Path(checkpoint), "model.diffusion_model.", dtype)
-            unet = UNet2DConditionModel.from_single_file(tensors, config=config, subfolder="unet", dtype=dtype)
-            load, options = StableDiffusionPipeline.from_single_file, options | {"config": config}
-        else:
-            unet = UNet2DConditionModel.from_pretrained(str(checkpoint), subfolder="unet", dtype=dtype)
-            load = StableDiffusionPipeline.from_pretrained
-        pipeline: Any = load(str(checkpoint), unet=unet, dtype=torch.float32, **options)
+        options["unet"] = part(UNet2DConditionModel, "unet", "model.diffusion_model.", dtype)
+        options["vae"] = part(AutoencoderKL, "vae", "first_stage_model.", torch.float32)
+        pipeline: Any = (
+            StableDiffusionPipeline.from_single_file(str(checkpoint), config=str(sd_config), dtype=dtype, **options)
+            if path.is_file()
+            else StableDiffusionPipeline.from_pretrained(str(checkpoint), dtype=dtype, **options)
+        )
     except (OSError, ValueError) as error:
-        if not Path(checkpoint).exists():
+        if not path.exists():
             problem = f"{checkpoint} is not a file or folder, and could not be fetched by that name"
         else:
             problem = f"{checkpoint} did not load ({str(error).strip().splitlines()[0].rstrip('.')})"
         raise InputError(f"{problem}; {SD_REMEDY}") from error
-    pipeline.text_encoder.to(dtype)
-    for part in (pipeline.vae.post_quant_conv, pipeline.vae.decoder):
-        part.to(decoder_dtype)
+    networks = pipeline.unet, pipeline.vae, pipeline.text_encoder
+    if any(weight.is_meta for network in networks for weight in network.parameters()):
+        raise InputError(f"{checkpoint} lacks some of its tensors; {SD_REMEDY}")
+    for network in (pipeline.vae.post_quant_conv, pipeline.vae.decoder):
+        network.to(decoder_dtype)
     return pipeline
 
 

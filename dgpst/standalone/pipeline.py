@@ -60,10 +60,12 @@ class DiffusionEngine:
         precision: Precision = "auto",
         device: str | torch.device | None = None,
     ) -> "DiffusionEngine":
-        """`checkpoint` is an SD 1.5 file, diffusers folder or hub id; `weights` is the authors' folder."""
+        """`checkpoint` is an SD 1.5 file, diffusers folder or hub id; `weights` is a folder of DGPST's."""
         device = torch.device(device) if device else best_device()
         config = Path(sd_config) if sd_config else None
-        networks = load_networks(checkpoint, Path(clip_vision), Path(weights), config, device, precision)
+        # On a CPU, CLIP would be a quarter of the memory, and it runs only thrice a pair.
+        files = checkpoint, Path(clip_vision), Path(weights), config
+        networks = load_networks(*files, device, precision, clip_on_disk=device.type == "cpu")
         return cls(tuned(networks, device))
 
     def transfer(

@@ -14,12 +14,15 @@ from .replay import Replays
 
 def tuned(networks: Networks, device: torch.device) -> Networks:
     convolutional = networks.unet, networks.controlnet, networks.hint_encoder, networks.vae
-    if device.type != "mps":
-        for network in convolutional:
-            nn.Module.to(network, memory_format=torch.channels_last)  # pyright: ignore[reportCallIssue]
-    if device.type == "cpu":
-        for network in convolutional:
+    # In the VAE each follows a norm whose output has no other use, and at full size that output is large.
+    for layer in networks.vae.modules():
+        if isinstance(layer, nn.SiLU):
+            layer.inplace = True
+    for network in convolutional:
+        if device.type == "cpu":
             _pack_convolutions(network)
+        if device.type != "mps":
+            nn.Module.to(network, memory_format=torch.channels_last)  # pyright: ignore[reportCallIssue]
     if device.type != "cuda":
         return networks.to(device)
     # The two encoders are a third of the weights and run thrice a pair, so they wait outside the card.

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
-from ..checkpoint import load_checkpoint
+from ..checkpoint import OWN_NAME, load_checkpoint
 from ..dataset import Example, find_examples
 from ..devices import best_device, compute_dtype, has_bf16, wide_range_dtype
 from ..errors import InputError
@@ -52,6 +52,9 @@ def train(recipe: Recipe, inputs: Inputs, out: Path, resume: bool, precision: Pr
     accelerator = Accelerator(mixed_precision=_MIXED[dtype], cpu=device.type == "cpu", kwargs_handlers=[sharing])
     folder = RunFolder(out, recipe, recipe.batch * recipe.accumulate * accelerator.num_processes)
     state, examples = folder.check(resume), _examples(inputs.data, recipe.stage)
+    if state and (out / OWN_NAME).exists():
+        # What this stage does not train is carried on from the run itself, whatever the options now say.
+        inputs = replace(inputs, weights=out)
     stage = _stage(recipe, inputs, accelerator.device, dtype, wide_range_dtype(device, precision))
     # No process may write to the folder before all have looked at it.
     accelerator.wait_for_everyone()
@@ -80,7 +83,9 @@ def _stage(recipe: Recipe, inputs: Inputs, device: torch.device, dtype: torch.dt
     weights = load_checkpoint(inputs.weights) if inputs.weights else None
     base = Base.load(inputs.checkpoint, inputs.clip_vision, inputs.sd_config, dtype, decoder, weights)
     weights = weights or first_weights(base, inputs.ip_adapter, recipe.seed)
-    networks = base.with_weights(replace(weights, controlnet={n: t.float() for n, t in weights.controlnet.items()}))
+    # A copy, because the file that they came from may be the one that a save replaces.
+    weights = replace(weights, controlnet={n: t.to(torch.float32, copy=True) for n, t in weights.controlnet.items()})
+    networks = base.with_weights(weights)
     for network in networks.modules():
         network.requires_grad_(False)
         # Stage 1 only passes the ControlNet on.

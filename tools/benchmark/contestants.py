@@ -45,7 +45,7 @@ class Result:
     seconds: float
     stages: dict[str, float]
     peak_bytes: int
-    """On the GPU if there is one, else the process's resident memory."""
+    """The process's resident memory, or the GPU's if there is one. For a graph on a GPU, it is read at the end."""
     pictures: list[Path]
 
 
