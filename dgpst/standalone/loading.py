@@ -192,7 +192,7 @@ def _stable_diffusion(
     checkpoint: str | Path, sd_config: Path | None, dtype: torch.dtype, decoder_dtype: torch.dtype
 ) -> Any:
     options: dict[str, Any] = {"safety_checker": None, "feature_extractor": None, "requires_safety_checker": False}
-    path = Path(checkpoint)
+    path, incomplete = Path(checkpoint), InputError(f"{checkpoint} lacks some of its tensors; {SD_REMEDY}")
 
     def part(kind: Any, name: str, prefix: str, dtype: torch.dtype) -> Any:
         if not path.is_file():
@@ -209,6 +209,8 @@ def _stable_diffusion(
             if path.is_file()
             else StableDiffusionPipeline.from_pretrained(str(checkpoint), dtype=dtype, **options)
         )
+    except (KeyError, IndexError, NotImplementedError) as error:
+        raise incomplete from error
     except (OSError, ValueError) as error:
         if not path.exists():
             problem = f"{checkpoint} is not a file or folder, and could not be fetched by that name"
@@ -217,7 +219,7 @@ def _stable_diffusion(
         raise InputError(f"{problem}; {SD_REMEDY}") from error
     networks = pipeline.unet, pipeline.vae, pipeline.text_encoder
     if any(weight.is_meta for network in networks for weight in network.parameters()):
-        raise InputError(f"{checkpoint} lacks some of its tensors; {SD_REMEDY}")
+        raise incomplete
     for network in (pipeline.vae.post_quant_conv, pipeline.vae.decoder):
         network.to(decoder_dtype)
     return pipeline
