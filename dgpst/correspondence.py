@@ -99,7 +99,7 @@ def warp(content: Side, reference: Side, temperature: float = DEFAULTS.temperatu
     images, confidences = zip(
         *(_warp(content.item(n), reference.item(n), temperature) for n in range(count)), strict=True
     )
-    return Warp(torch.cat(images), torch.cat(confidences))
+    return Warp(images[0], confidences[0]) if count == 1 else Warp(torch.cat(images), torch.cat(confidences))
 
 
 def _warp(content: Side, reference: Side, temperature: float) -> tuple[Tensor, Tensor]:
@@ -119,7 +119,10 @@ def _warp(content: Side, reference: Side, temperature: float) -> tuple[Tensor, T
             cells[here] = torch.cat(attend(queries[here], keys[there], colours[there], temperature, weights[there]), 1)
     small = cells.T.unflatten(1, size_of(content.features))[None].to(content.image)
     size, own = size_of(content.image), content.image[:, :3]
-    colour, covered, confidence = F.interpolate(small, size, mode="bilinear").clamp(0, 1).split([3, 1, 1], dim=1)
-    image = (colour + (1 - covered) * own).clamp(0, 1)
+    colour, covered, confidence = (
+        F.interpolate(part.contiguous(), size, mode="bilinear") for part in small.clamp(0, 1).split([3, 1, 1], dim=1)
+    )
+    confidence.mul_(covered)
+    image = colour.addcmul_(covered.neg_().add_(1), own).clamp_(0, 1)
     mask = product(content.mask, alpha_of(content.image), size=size)
-    return image if mask is None else torch.lerp(own, image, mask.to(own)), confidence * covered
+    return image if mask is None else torch.lerp(own, image, mask.to(own)), confidence

@@ -137,4 +137,5 @@ def _batch(prompt: comfyui.Prompt, contents: list[Path]) -> None:
     for content in contents[1:]:
         prompt[content.name] = {"class_type": "LoadImage", "inputs": {"image": content.name}}
         both = {"image1": sizing["image"], "image2": [content.name, 0]}
-        prompt[content.stem], sizing["image"] = {"class_type": "ImageBatch", "inputs": both}, [content.stem, 0]
+        prompt[f"with {content.name}"] = {"class_type": "ImageBatch", "inputs": both}
+        sizing["image"] = [f"with {content.name}", 0]
