@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .errors import InputError
-    from .files import read_picture, write_picture
-    from .instant import InstantEngine
+    from .files.pictures import read_picture, write_picture
+    from .instant.engine import InstantEngine
     from .settings import Amounts, Settings
     from .standalone.pipeline import DiffusionEngine
 
@@ -17,10 +17,10 @@ _MODULES = {
     "Amounts": ".settings",
     "DiffusionEngine": ".standalone.pipeline",
     "InputError": ".errors",
-    "InstantEngine": ".instant",
+    "InstantEngine": ".instant.engine",
     "Settings": ".settings",
-    "read_picture": ".files",
-    "write_picture": ".files",
+    "read_picture": ".files.pictures",
+    "write_picture": ".files.pictures",
 }
 
 

@@ -8,10 +8,10 @@ from torch import Tensor
 
 import nodes as comfy_nodes
 
+from ..dgpst.diffusion.wavelet import HINT_CHANNELS
 from ..dgpst.errors import InputError
-from ..dgpst.images import hide, paired_count
+from ..dgpst.imaging.images import hide, paired_count
 from ..dgpst.settings import DEFAULTS, Framing
-from ..dgpst.wavelet import HINT_CHANNELS
 from .attention import PromptPatch
 from .controlnet import HaarHint
 from .models import Adapters, blank_hidden, check_clip_vision, picture_hidden

@@ -4,7 +4,7 @@ import comfy.utils
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..dgpst.finish import finish
+from ..dgpst.imaging.finish import finish
 from ..dgpst.settings import DINOV2, FIT, FULL, SIZE, Amounts, Fit
 from .models import dinov2_input, instant_engine
 from .sockets import (

@@ -6,11 +6,11 @@ from typing import Any, get_args
 import torch
 from comfy_api.latest import io
 
-from ..dgpst import ddim
+from ..dgpst.diffusion import ddim
+from ..dgpst.diffusion.latent_init import initial_latent
+from ..dgpst.diffusion.wavelet import wavelet_names
 from ..dgpst.errors import InputError, finite
-from ..dgpst.latent_init import initial_latent
 from ..dgpst.settings import DEFAULTS, Handover, LatentMethod
-from ..dgpst.wavelet import wavelet_names
 from . import unet
 from .resume import RESUME, Resume, check_samplers
 from .sockets import CATEGORY, fraction_input, to_output

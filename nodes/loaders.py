@@ -4,7 +4,7 @@ from pathlib import Path
 
 from comfy_api.latest import io
 
-from ..dgpst import checkpoint
+from ..dgpst.diffusion import checkpoint
 from . import controlnet, folders
 from .models import Adapters, managed_adapter
 from .sockets import CATEGORY, AdaptersSocket

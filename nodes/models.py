@@ -13,13 +13,13 @@ import torch
 from comfy_api.latest import io
 from torch import Tensor, nn
 
-from ..dgpst import face_parser
-from ..dgpst.adapter import CLIP_SOURCE, Adapter
-from ..dgpst.checkpoint import Weights
+from ..dgpst.diffusion.adapter import CLIP_SOURCE, Adapter
+from ..dgpst.diffusion.checkpoint import Weights
 from ..dgpst.errors import InputError, finite
-from ..dgpst.images import clip_pixels, hide
-from ..dgpst.instant import InstantEngine
-from ..dgpst.regions import RegionFinder
+from ..dgpst.imaging.images import clip_pixels, hide
+from ..dgpst.instant.engine import InstantEngine
+from ..dgpst.regions import segformer
+from ..dgpst.regions.finder import RegionFinder
 from ..dgpst.settings import DINOV2, Framing
 from . import folders
 
@@ -89,16 +89,16 @@ def _instant(source: str | Path) -> tuple[Managed, InstantEngine]:
 
 
 def parser_names() -> list[str]:
-    return list(dict.fromkeys([face_parser.NAME, *_transformers_folders(folders.PARSERS)]))
+    return list(dict.fromkeys([segformer.NAME, *_transformers_folders(folders.PARSERS)]))
 
 
-def load_parser(name: str) -> face_parser.FaceParser:
+def load_parser(name: str) -> segformer.FaceParser:
     return _parser(_transformers_folders(folders.PARSERS).get(name, name)).loaded()
 
 
 @lru_cache(maxsize=1)
 def _parser(source: str | Path) -> Managed:
-    return Managed.of(face_parser.FaceParser.load(source))
+    return Managed.of(segformer.FaceParser.load(source))
 
 
 def check_clip_vision(clip_vision: Any, adapter: Managed) -> None:

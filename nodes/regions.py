@@ -9,9 +9,9 @@ import torch
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..dgpst.images import item, paired_count, resample, size_of
-from ..dgpst.matte import matte
-from ..dgpst.parts import PARTS, from_labels, painted, read_labels
+from ..dgpst.imaging.images import item, paired_count, resample, size_of
+from ..dgpst.regions.labels import PARTS, from_labels, painted, read_labels
+from ..dgpst.regions.matte import matte
 from ..dgpst.settings import DINOV2
 from . import folders
 from .models import dinov2_input, instant_engine, load_parser, parser_names

@@ -3,7 +3,7 @@
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..dgpst.images import to_working_size
+from ..dgpst.imaging.images import to_working_size
 from ..dgpst.settings import SIZE
 from .sockets import CATEGORY, from_image, size_input, to_image, transparency_input
 

@@ -7,7 +7,7 @@ import torch
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..dgpst.images import checked, paired_count, resample, size_of
+from ..dgpst.imaging.images import checked, paired_count, resample, size_of
 from ..dgpst.settings import DEFAULTS, FULL, SIZE
 
 CATEGORY = "DGPST"

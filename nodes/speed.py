@@ -16,9 +16,9 @@ from comfy.patcher_extension import CallbacksMP, WrappersMP
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..dgpst import ddim
-from ..dgpst.devices import has_bf16
+from ..dgpst.diffusion import ddim
 from ..dgpst.memo import Memo, digest
+from ..dgpst.models.devices import has_bf16
 from ..dgpst.settings import DEFAULTS, Preset
 from . import bfloat16
 from .compiled import is_compiled

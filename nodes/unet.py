@@ -10,8 +10,8 @@ from comfy.model_patcher import ModelPatcher
 from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
-from ..dgpst import ddim
-from ..dgpst.adapter import ImagePrompt
+from ..dgpst.diffusion import ddim
+from ..dgpst.diffusion.adapter import ImagePrompt
 from ..dgpst.errors import InputError, finite
 from .attention import PromptPatch
 from .compiled import uncompiled

@@ -9,9 +9,9 @@ import torch
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..dgpst.correspondence import Side, warp
+from ..dgpst.diffusion.warp import Side, warp
 from ..dgpst.errors import InputError, finite
-from ..dgpst.images import hide, paired_count, to_working_size
+from ..dgpst.imaging.images import hide, paired_count, to_working_size
 from ..dgpst.memo import Memo, digest
 from ..dgpst.settings import DEFAULTS, DINOV2, Framing
 from . import unet

@@ -8,7 +8,7 @@ import pytest
 import torch
 from support import bhwc, relative_error, seeded
 
-from dgpst import ddim
+from dgpst.diffusion import ddim
 
 LATENT_SCALE = 0.18215
 

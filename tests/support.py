@@ -18,8 +18,8 @@ def example(name):
 
 def exemplar_mask(name, image, *parts):
     """A mask of an example's parts, from the exemplars' label maps."""
-    from dgpst.images import resample, size_of
-    from dgpst.parts import from_labels, indices, read_labels
+    from dgpst.imaging.images import resample, size_of
+    from dgpst.regions.labels import from_labels, indices, read_labels
 
     labels = from_labels(read_labels(ROOT / f"tools/regions/exemplars/{name}.labels.png"))
     return resample(labels[:, indices(*parts)].sum(1, keepdim=True), size_of(image))
@@ -46,13 +46,13 @@ def psnr(found, expected):
 
 
 def mean_lab(image, mask):
-    from dgpst.colour import to_lab
+    from dgpst.imaging.colour import to_lab
 
     return (to_lab(image[:, :3]) * mask).sum((0, 2, 3)) / mask.sum()
 
 
 def cie76(first, second):
-    from dgpst.colour import to_lab
+    from dgpst.imaging.colour import to_lab
 
     return (to_lab(first[:, :3]) - to_lab(second[:, :3])).norm(dim=1)
 

@@ -8,8 +8,8 @@ from safetensors.torch import save_file
 from support import tiny_adapters, tiny_controlnet
 
 from dgpst import InputError
-from dgpst.adapter import LAYERS
-from dgpst.checkpoint import load_checkpoint
+from dgpst.diffusion.adapter import LAYERS
+from dgpst.diffusion.checkpoint import load_checkpoint
 
 
 @pytest.fixture

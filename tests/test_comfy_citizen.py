@@ -14,10 +14,10 @@ from comfy_support import controlled, differs, same, sample
 from live_server import lora
 from support import bhwc, no_float64, relative_error, seeded
 
-from dgpst import ddim
-from dgpst.checkpoint import load_checkpoint, save_checkpoint
-from dgpst.devices import has_bf16
-from dgpst.images import resize
+from dgpst.diffusion import ddim
+from dgpst.diffusion.checkpoint import load_checkpoint, save_checkpoint
+from dgpst.imaging.images import resize
+from dgpst.models.devices import has_bf16
 
 needs_bf16 = pytest.mark.skipif(not has_bf16(torch.device("cpu")), reason="this CPU has no bf16")
 HALF = 0.05

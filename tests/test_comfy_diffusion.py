@@ -6,8 +6,8 @@ from comfy_support import LATENT_SCALE, controlled, differs, noisy, same, sample
 from live_server import lora
 from support import assert_stage, bchw, bhwc, psnr, relative_error
 
-from dgpst.images import resize
-from dgpst.wavelet import haar_hint
+from dgpst.diffusion.wavelet import haar_hint
+from dgpst.imaging.images import resize
 
 
 class TestOracle:

@@ -9,8 +9,8 @@ import torch
 from PIL import Image
 from support import bchw, bhwc, cie76, example, exemplar_mask, mean_lab, no_float64, seeded, tiny_parser
 
-from dgpst.images import resize
-from dgpst.parts import PARTS
+from dgpst.imaging.images import resize
+from dgpst.regions.labels import PARTS
 
 BLANK = torch.zeros(1, 64, 64)
 

@@ -10,9 +10,9 @@ from dgpst import read_picture, write_picture
 from dgpst.cli import main
 from dgpst.evaluation.figures import Pair
 from dgpst.evaluation.judges import Gram, face_crop
-from dgpst.images import resize
-from dgpst.parts import from_labels
-from dgpst.perceptual import Lpips, Source
+from dgpst.evaluation.perceptual import Lpips, Source
+from dgpst.imaging.images import resize
+from dgpst.regions.labels import from_labels
 from dgpst.settings import JUDGES, VARIANTS
 
 VGG, RESNET = "timm/vgg16.tv_in1k", "timm/resnet18.a1_in1k"

@@ -9,9 +9,10 @@ from support import TABLE, relative_error, seeded
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from dgpst import DiffusionEngine, Settings, ddim, kernels
-from dgpst.devices import has_bf16
-from dgpst.latent_init import initial_latent
+from dgpst import DiffusionEngine, Settings
+from dgpst.diffusion import ddim, kernels
+from dgpst.diffusion.latent_init import initial_latent
+from dgpst.models.devices import has_bf16
 from dgpst.standalone.replay import Replays
 from dgpst.standalone.tuning import stream
 

@@ -19,7 +19,7 @@ from packaging.utils import canonicalize_name
 from support import cie76, psnr
 
 from dgpst import read_picture
-from dgpst.images import resize
+from dgpst.imaging.images import resize
 
 RELEASED = ROOT / "tests/released/0.1.0"
 

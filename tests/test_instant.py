@@ -7,10 +7,10 @@ from skimage.color import rgb2lab
 from support import cie76, exemplar_mask, mean_lab, seeded
 
 from dgpst import Amounts, InputError, InstantEngine
-from dgpst.colour import from_lab, to_lab
-from dgpst.images import resize
-from dgpst.matte import matte
-from dgpst.parts import from_labels
+from dgpst.imaging.colour import from_lab, to_lab
+from dgpst.imaging.images import resize
+from dgpst.regions.labels import from_labels
+from dgpst.regions.matte import matte
 
 
 @pytest.fixture(scope="module")

@@ -7,12 +7,13 @@ import torch
 from PIL import Image
 from support import BETAS, TABLE, assert_stage, seeded
 
-from dgpst import InputError, ddim
-from dgpst.correspondence import Side, warp
-from dgpst.images import clip_pixels, to_working_size
-from dgpst.latent_init import initial_latent
-from dgpst.parts import from_labels
-from dgpst.wavelet import haar_hint, low_band
+from dgpst import InputError
+from dgpst.diffusion import ddim
+from dgpst.diffusion.latent_init import initial_latent
+from dgpst.diffusion.warp import Side, warp
+from dgpst.diffusion.wavelet import haar_hint, low_band
+from dgpst.imaging.images import clip_pixels, to_working_size
+from dgpst.regions.labels import from_labels
 
 
 def test_oracle_warp(oracle):

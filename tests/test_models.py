@@ -15,8 +15,8 @@ import torch
 from safetensors.torch import save
 from support import tiny_adapters, tiny_controlnet
 
-from dgpst.checkpoint import SOURCE
-from dgpst.recognise import SD_CONFIG_FILES
+from dgpst.diffusion.checkpoint import SOURCE
+from dgpst.models.identify import SD_CONFIG_FILES
 
 SD = "stable-diffusion-v1-5/stable-diffusion-v1-5"
 COMMIT = "0" * 40

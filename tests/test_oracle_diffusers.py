@@ -4,10 +4,11 @@ import pytest
 import torch
 from support import assert_stage, psnr
 
-from dgpst import DiffusionEngine, Settings, ddim
+from dgpst import DiffusionEngine, Settings
+from dgpst.diffusion import ddim
+from dgpst.diffusion.wavelet import haar_hint
 from dgpst.errors import InputError
 from dgpst.settings import Amounts
-from dgpst.wavelet import haar_hint
 
 FEW_STEPS = Settings(size=64, inversion_steps=2, sampling_steps=3)
 

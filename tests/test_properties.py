@@ -6,12 +6,12 @@ import pytest
 import torch
 from support import TABLE, seeded
 
-from dgpst import correspondence, ddim
-from dgpst.correspondence import Side, warp
-from dgpst.finish import finish
-from dgpst.images import hide, resize
-from dgpst.latent_init import initial_latent
-from dgpst.wavelet import haar_hint, low_band, wavelet_names
+from dgpst.diffusion import ddim
+from dgpst.diffusion.latent_init import initial_latent
+from dgpst.diffusion.warp import CHUNK_ELEMENTS, Side, attend, warp
+from dgpst.diffusion.wavelet import haar_hint, low_band, wavelet_names
+from dgpst.imaging.finish import finish
+from dgpst.imaging.images import hide, resize
 
 
 @pytest.fixture(params=range(12))
@@ -47,7 +47,7 @@ def test_a_warp_stays_in_the_references_range_in_any_chunks_and_batch(draw, monk
     reference = Side(low + 0.3 * draw.tensor(1, 3, *draw.size()), draw.tensor(1, 8, *draw.size(9)))
     whole = warp(content, reference).image
     assert low - 1e-5 <= whole.min() and whole.max() <= low + 0.3 + 1e-5
-    monkeypatch.setattr(correspondence, "CHUNK_ELEMENTS", draw.randint(1, 300))
+    monkeypatch.setattr("dgpst.diffusion.warp.CHUNK_ELEMENTS", draw.randint(1, 300))
     torch.testing.assert_close(warp(content.item(1), reference).image, whole[1:2], atol=1e-4, rtol=0)
 
 
@@ -82,6 +82,6 @@ def test_a_2048_px_warp_never_holds_the_whole_matrix():
     """With the 256x256 features of that size on one side; the whole matrix would be 32 chunks."""
     queries, keys = seeded(4096, 8), seeded(256 * 256, 8)
     with torch.profiler.profile(profile_memory=True) as profile:
-        correspondence.attend(queries, keys, keys[:, :3], 0.01, torch.ones(len(keys)))
+        attend(queries, keys, keys[:, :3], 0.01, torch.ones(len(keys)))
     largest = max(event.self_cpu_memory_usage for event in profile.events())
-    assert 0 < largest <= 4 * correspondence.CHUNK_ELEMENTS
+    assert 0 < largest <= 4 * CHUNK_ELEMENTS

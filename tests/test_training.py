@@ -16,11 +16,11 @@ from support import seeded
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from dgpst import InputError
-from dgpst.adapter import LAYERS
-from dgpst.checkpoint import load_checkpoint
 from dgpst.cli import main
-from dgpst.correspondence import Side, warp, warp_values
-from dgpst.dataset import find_examples
+from dgpst.diffusion.adapter import LAYERS
+from dgpst.diffusion.checkpoint import load_checkpoint
+from dgpst.diffusion.warp import Side, warp, warp_values
+from dgpst.files.dataset import find_examples
 from dgpst.settings import Recipe
 
 VGG = "timm/vgg16.tv_in1k"

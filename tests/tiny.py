@@ -14,7 +14,7 @@ def tiny(sd_config, tmp_path_factory):
     from diffusers import AutoencoderKL
     from transformers import CLIPVisionConfig, CLIPVisionModel
 
-    from dgpst.checkpoint import OWN_NAME, save_checkpoint
+    from dgpst.diffusion.checkpoint import OWN_NAME, save_checkpoint
     from dgpst.standalone.loading import Base
     from dgpst.training.start import first_weights
 

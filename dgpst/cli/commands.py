@@ -11,11 +11,11 @@ import torch
 from tqdm import tqdm
 
 from ..errors import InputError
-from ..files import check_writable, read_mask, read_picture, write_picture
-from ..images import check_size, product, size_of
-from ..matte import matte
-from ..parts import indices
-from ..regions import to_labels
+from ..files.pictures import check_writable, read_mask, read_picture, write_picture
+from ..imaging.images import check_size, product, size_of
+from ..regions.finder import to_labels
+from ..regions.labels import indices
+from ..regions.matte import matte
 from ..settings import DEFAULTS, Amounts, Progress, Settings
 from .engines import NEEDED, Models, UnusableModelError, check_diffusion_files
 from .jobs import Job, plan

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 from torch import Tensor
 
-from ..adapter import CLIP_SOURCE
-from ..checkpoint import SD_SOURCE, SOURCE
-from ..devices import best_device
+from ..diffusion.adapter import CLIP_SOURCE
+from ..diffusion.checkpoint import SD_SOURCE, SOURCE
 from ..errors import InputError
-from ..face_parser import FaceParser
-from ..instant import InstantEngine
-from ..perceptual import Source
+from ..evaluation.perceptual import Source
+from ..instant.engine import InstantEngine
+from ..models.devices import best_device
+from ..regions.segformer import FaceParser
 from ..settings import JUDGES
 from .extras import require
 

@@ -10,15 +10,15 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from ..correspondence import Side, warp
-from ..dataset import Example, find_examples
-from ..devices import best_device
+from ..diffusion.warp import Side, warp
 from ..errors import InputError
 from ..evaluation.figures import Pair, Scorer
 from ..evaluation.report import FILES, Report
-from ..files import pictures_in, read_picture, write_picture
-from ..images import Size, check_size, resize, size_of, to_working_size
-from ..regions import to_labels
+from ..files.dataset import Example, find_examples
+from ..files.pictures import pictures_in, read_picture, write_picture
+from ..imaging.images import Size, check_size, resize, size_of, to_working_size
+from ..models.devices import best_device
+from ..regions.finder import to_labels
 from ..settings import JUDGES, VARIANTS, Settings
 from .engines import NEEDED, Models, check_diffusion_files, judge_source
 from .extras import require

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import InputError
-from ..files import SUFFIXES, check_writable, pictures_in
+from ..files.pictures import SUFFIXES, check_writable, pictures_in
 
 
 @dataclass(frozen=True)

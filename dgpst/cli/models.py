@@ -8,8 +8,8 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-from ..catalogue import MODELS
 from ..errors import InputError
+from .catalogue import MODELS
 from .extras import require
 
 OPTIONAL = {"dgpst-stronger": "an alternative to dgpst", "sd-config": "only for the command, with a single-file SD 1.5"}

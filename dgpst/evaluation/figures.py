@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..correspondence import warp_values
+from ..diffusion.warp import warp_values
 from ..errors import InputError
-from ..images import size_of
-from ..parts import from_labels, one_hot
-from ..perceptual import Lpips, Source
+from ..imaging.images import size_of
+from ..regions.labels import from_labels, one_hot
 from . import scores
 from .judges import Gram, Identity
+from .perceptual import Lpips, Source
 
 JUDGES: dict[str, Callable[[Source], Any]] = {"gram": Gram, "lpips": Lpips, "identity": Identity}
 Figures = dict[str, float | None]

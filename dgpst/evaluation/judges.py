@@ -7,9 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..errors import InputError
-from ..images import normalise, resample, scaled, size_of
-from ..parts import indices
-from ..perceptual import Source
+from ..imaging.images import normalise, resample, scaled, size_of
+from ..regions.labels import indices
+from .perceptual import Source
 
 _TEMPLATE = torch.tensor([[55.9, 51.6], [56.1, 92.3]]) / 112
 """Where ArcFace's square crop has the point between the eyes and the middle of the mouth, as x and y."""

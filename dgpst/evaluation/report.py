@@ -10,7 +10,7 @@ import torch
 from PIL import Image, ImageDraw, ImageOps
 from torch import Tensor
 
-from ..atomic import replacing
+from ..files.atomic import replacing
 from .figures import Figures
 
 FORMAT_VERSION = 1

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 from torch import Tensor
 
-from ..colour import to_lab
-from ..parts import LABELS
+from ..imaging.colour import to_lab
+from ..regions.labels import LABELS
 
 REGIONS = {
     name: LABELS[name][:1] if name == "neck" else LABELS[name]

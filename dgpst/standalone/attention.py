@@ -5,8 +5,8 @@ from typing import Any
 
 from torch import Tensor
 
-from ..adapter import ImagePrompt
-from ..kernels import attention
+from ..diffusion.adapter import ImagePrompt
+from ..diffusion.kernels import attention
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .. import ddim
-from ..adapter import Adapter, ImagePrompt
-from ..checkpoint import Checkpoint
-from ..images import clip_pixels
+from ..diffusion import ddim
+from ..diffusion.adapter import Adapter, ImagePrompt
+from ..diffusion.checkpoint import Checkpoint
+from ..imaging.images import clip_pixels
 from ..settings import Framing, Preset
 
 

@@ -15,14 +15,30 @@ from diffusers.schedulers.scheduling_ddim import DDIMScheduler
 from torch import Tensor, nn
 from transformers import AutoModel, CLIPVisionConfig, CLIPVisionModel
 
-from ..adapter import LAYERS, Adapter
-from ..checkpoint import SD_SOURCE, Checkpoint, Weights, load_checkpoint, read_converted, read_weights, unfit_controlnet
-from ..devices import compute_dtype, wide_range_dtype
+from ..diffusion.adapter import LAYERS, Adapter
+from ..diffusion.checkpoint import (
+    SD_SOURCE,
+    Checkpoint,
+    Weights,
+    load_checkpoint,
+    read_converted,
+    read_weights,
+    unfit_controlnet,
+)
+from ..diffusion.wavelet import HINT_CHANNELS
 from ..errors import InputError
-from ..hub import cached_folder, pretrained
-from ..recognise import CLIP_REMEDY, SD_CONFIG_FILES, SD_REMEDY, SD_REPOSITORY, VIT_H_WIDTH, check_sd15_file, clip_width
+from ..models.devices import compute_dtype, wide_range_dtype
+from ..models.hub import cached_folder, pretrained
+from ..models.identify import (
+    CLIP_REMEDY,
+    SD_CONFIG_FILES,
+    SD_REMEDY,
+    SD_REPOSITORY,
+    VIT_H_WIDTH,
+    check_sd15_file,
+    clip_width,
+)
 from ..settings import Precision
-from ..wavelet import HINT_CHANNELS
 from .attention import install_attention
 from .host import Networks
 

@@ -8,16 +8,16 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from .. import ddim
-from ..correspondence import Side, check_lends, warp
-from ..devices import best_device
+from ..diffusion import ddim
+from ..diffusion.latent_init import initial_latent
+from ..diffusion.warp import Side, check_lends, warp
+from ..diffusion.wavelet import haar_hint
 from ..errors import finite
-from ..finish import finish
-from ..images import checked, item, paired_count, to_working_size
-from ..latent_init import initial_latent
+from ..imaging.finish import finish
+from ..imaging.images import checked, item, paired_count, to_working_size
 from ..memo import Memo, digest
+from ..models.devices import best_device
 from ..settings import DEFAULTS, FULL, Amounts, Precision, Progress, Settings
-from ..wavelet import haar_hint
 from .host import Networks
 from .loading import load_networks
 from .tuning import tuned

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .. import kernels
+from ..diffusion import kernels
 from .host import Networks
 from .replay import Replays
 

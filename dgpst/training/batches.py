@@ -14,10 +14,10 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from ..atomic import replacing
-from ..dataset import Example
-from ..files import read_picture
-from ..images import hide, resize, scaled, size_of
+from ..files.atomic import replacing
+from ..files.dataset import Example
+from ..files.pictures import read_picture
+from ..imaging.images import hide, resize, scaled, size_of
 from ..memo import digest
 from ..standalone.host import Networks
 

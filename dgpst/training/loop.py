@@ -15,11 +15,11 @@ from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
-from ..checkpoint import OWN_NAME, load_checkpoint
-from ..dataset import Example, find_examples
-from ..devices import best_device, compute_dtype, has_bf16, wide_range_dtype
+from ..diffusion.checkpoint import OWN_NAME, load_checkpoint
 from ..errors import InputError
-from ..perceptual import Lpips, Source
+from ..evaluation.perceptual import Lpips, Source
+from ..files.dataset import Example, find_examples
+from ..models.devices import best_device, compute_dtype, has_bf16, wide_range_dtype
 from ..settings import Precision, Recipe, Settings
 from ..standalone.host import Networks
 from ..standalone.loading import Base

@@ -6,12 +6,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..adapter import ImagePrompt
-from ..correspondence import warp_values
-from ..parts import one_hot
+from ..diffusion.adapter import ImagePrompt
+from ..diffusion.warp import warp_values
+from ..diffusion.wavelet import haar_hint
+from ..regions.labels import one_hot
 from ..settings import DEFAULTS, Recipe
 from ..standalone.host import Networks
-from ..wavelet import haar_hint
 from .batches import Batch, draw_noise
 
 

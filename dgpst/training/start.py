@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..adapter import LAYERS
-from ..checkpoint import Checkpoint, Weights
+from ..diffusion.adapter import LAYERS
+from ..diffusion.checkpoint import Checkpoint, Weights
 from ..errors import InputError
-from ..recognise import read_or_advise
+from ..models.identify import read_or_advise
 from ..standalone.loading import Base, blank_controlnet
 
 IP_ADAPTER_SOURCE = "huggingface.co/h94/IP-Adapter (models/ip-adapter-full-face_sd15.safetensors)"

@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
-from ..atomic import PARTIAL, replacing
-from ..checkpoint import OWN_NAME, SUFFIXES, Checkpoint, check_version, read_weights, save_checkpoint
+from ..diffusion.checkpoint import OWN_NAME, SUFFIXES, Checkpoint, check_version, read_weights, save_checkpoint
 from ..errors import InputError
+from ..files.atomic import PARTIAL, replacing
 from ..settings import Recipe
 
 STATE_NAME = "resume.state"

@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
-from dgpst import ddim
-from dgpst.correspondence import Side, warp
-from dgpst.latent_init import initial_latent
+from dgpst.diffusion import ddim
+from dgpst.diffusion.latent_init import initial_latent
+from dgpst.diffusion.warp import Side, warp
+from dgpst.diffusion.wavelet import haar_hint
 from dgpst.settings import DEFAULTS
 from dgpst.standalone.host import Networks
-from dgpst.wavelet import haar_hint
 
 
 def features(networks: Networks, latent: Tensor, text: Tensor, hidden: Tensor) -> Tensor:

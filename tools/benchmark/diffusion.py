@@ -17,7 +17,7 @@ from table import header, row
 from torch import Tensor
 
 from dgpst import read_picture, write_picture
-from dgpst.images import resize
+from dgpst.imaging.images import resize
 
 ORACLE = ROOT / "tests/oracle"
 ORACLE_JOB, LEAST_ORACLE_DB = "oracle", 35

@@ -18,10 +18,10 @@ from table import header, row
 from torch import Tensor
 
 from dgpst import InstantEngine, write_picture
-from dgpst.correspondence import Side, warp
-from dgpst.finish import finish
-from dgpst.images import resize, to_working_size
-from dgpst.matte import matte
+from dgpst.diffusion.warp import Side, warp
+from dgpst.imaging.finish import finish
+from dgpst.imaging.images import resize, to_working_size
+from dgpst.regions.matte import matte
 
 SIZES = {"333x250": (333, 250), "5471x3647": (5471, 3647)}
 CLIP_FRAMES, CLIP_SIZE = 8, (360, 640)

@@ -10,8 +10,8 @@ from table import header, row
 from torch import Tensor
 
 from dgpst import read_picture
-from dgpst.finish import finish
-from dgpst.images import resize, scaled, size_of, to_working_size
+from dgpst.imaging.finish import finish
+from dgpst.imaging.images import resize, scaled, size_of, to_working_size
 
 PIXELS = 24e6
 

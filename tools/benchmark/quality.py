@@ -14,9 +14,9 @@ from tqdm import tqdm
 from dgpst import InstantEngine
 from dgpst.evaluation import scores
 from dgpst.evaluation.scores import lab
-from dgpst.images import size_of
-from dgpst.parts import read_labels
-from dgpst.regions import to_labels
+from dgpst.imaging.images import size_of
+from dgpst.regions.finder import to_labels
+from dgpst.regions.labels import read_labels
 
 
 def pixels(picture: Image.Image) -> Tensor:

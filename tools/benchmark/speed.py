@@ -15,9 +15,9 @@ from table import header, row
 from torch import Tensor
 
 from dgpst import InstantEngine, read_picture
-from dgpst.devices import best_device
-from dgpst.dino import Dino
-from dgpst.images import resize
+from dgpst.imaging.images import resize
+from dgpst.models.devices import best_device
+from dgpst.models.dino import Dino
 from dgpst.settings import DINOV2
 
 

@@ -12,9 +12,9 @@ from torch import Tensor
 from tqdm import tqdm
 
 from dgpst import InstantEngine, read_picture
-from dgpst.colour import to_lab
 from dgpst.evaluation.scores import lab
-from dgpst.parts import LABELS
+from dgpst.imaging.colour import to_lab
+from dgpst.regions.labels import LABELS
 
 FRAMES, STEP = 8, 2
 

@@ -10,10 +10,11 @@ from typing import Any
 import baseline
 import torch
 
-from dgpst import cli, ddim, files
+from dgpst import cli, read_picture, write_picture
 from dgpst.cli import commands
 from dgpst.cli.arguments import parser
-from dgpst.devices import best_device
+from dgpst.diffusion import ddim
+from dgpst.models.devices import best_device
 from dgpst.standalone.host import Networks
 from dgpst.standalone.loading import load_networks
 
@@ -49,7 +50,7 @@ def time_as(owner: Any, name: str, stage: str) -> None:
 
 
 def write_and_report(path: Path, *arguments: Any) -> None:
-    files.write_picture(path, *arguments)
+    write_picture(path, *arguments)
     on_gpu = torch.cuda.is_available() and torch.cuda.max_memory_reserved()
     print(json.dumps({"file": str(path), "stages": seconds, "on_gpu": on_gpu}), flush=True)
     seconds.clear()
@@ -62,7 +63,7 @@ def run_baseline(arguments: list[str]) -> int:
     networks = load_networks(given.checkpoint, given.clip_vision, given.weights, given.sd_config, device, "fp32")
     networks.to(device)
     for content in sorted(given.content.iterdir()):
-        pair = (files.read_picture(path).pixels.to(device) for path in (content, given.reference / content.name))
+        pair = (read_picture(path).pixels.to(device) for path in (content, given.reference / content.name))
         write_and_report(given.out / content.name, baseline.generate(networks, *pair))
     return 0
 

@@ -15,8 +15,8 @@ import transformers
 from diffusers.models.autoencoders.autoencoder_kl import AutoencoderKL
 from tqdm import trange
 
-from dgpst.dataset import find_examples
-from dgpst.devices import best_device, wide_range_dtype
+from dgpst.files.dataset import find_examples
+from dgpst.models.devices import best_device, wide_range_dtype
 from dgpst.settings import DEFAULTS, DINOV2
 from dgpst.standalone.loading import Base
 from dgpst.training.batches import Batches, Latents

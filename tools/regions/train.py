@@ -9,11 +9,11 @@ from torch import Tensor
 from tqdm import trange
 from variations import load_exemplars, variation
 
-from dgpst.devices import best_device, compute_dtype
-from dgpst.dino import Dino
-from dgpst.images import resample, resize
-from dgpst.parts import PARTS
-from dgpst.region_head import PIXELS_PER_CELL, WEIGHTS, RegionHead
+from dgpst.imaging.images import resample, resize
+from dgpst.models.devices import best_device, compute_dtype
+from dgpst.models.dino import Dino
+from dgpst.regions.head import PIXELS_PER_CELL, WEIGHTS, RegionHead
+from dgpst.regions.labels import PARTS
 from dgpst.settings import DINOV2
 
 PICTURES = 1400

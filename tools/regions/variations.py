@@ -13,9 +13,9 @@ import torch.nn.functional as F
 from PIL import Image, ImageDraw
 from torch import Tensor
 
-from dgpst.colour import from_lab, to_lab
-from dgpst.images import resample, resize, scaled
-from dgpst.parts import from_labels, indices
+from dgpst.imaging.colour import from_lab, to_lab
+from dgpst.imaging.images import resample, resize, scaled
+from dgpst.regions.labels import from_labels, indices
 
 SIDE = 448
 HERE = Path(__file__).parent

@@ -1,0 +1,177 @@
+"""Reads and writes DGPST weights. This is the only module that knows the authors' key names and our own."""
+
+import pickle
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from ..errors import InputError
+from ..files.atomic import replacing
+from .adapter import LAYERS
+from .wavelet import HINT_CHANNELS
+
+SOURCE = "drive.google.com/drive/folders/1Nj_0tKl-Y76cOnl1BsMqlIBYNlW10TDo"
+SD_SOURCE = "huggingface.co/stable-diffusion-v1-5/stable-diffusion-v1-5"
+SUFFIXES = frozenset({".safetensors", ".sft", ".pth", ".pt", ".ckpt", ".bin"})
+OWN_NAME = "dgpst.safetensors"
+FORMAT_VERSION = 1
+"""Of our own file: `Checkpoint`'s fields as prefixes of their keys, and this number in the metadata."""
+
+_VERSION_KEY = "dgpst_format"
+_SAFETENSORS = (".safetensors", ".sft")
+_TENSORS_AT_ONCE = 32
+_HINT_KEY = "controlnet_cond_embedding.conv_in.weight"
+_ADAPTER_PREFIX = "ip_model.adapter_modules."
+_RELEASED_NAMES = ("latest_checkpoint.pth", "diffusion_pytorch_model.safetensors")
+
+Weights = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Two state dicts for `Adapter`, and one for a diffusers ControlNet."""
+
+    semantic: Weights
+    style: Weights
+    controlnet: Weights
+
+
+def read_weights(path: Path) -> Weights:
+    """A file's tensors. Pickles go through PyTorch's restricted reader, which runs no code from them."""
+    try:
+        if path.suffix.lower() in _SAFETENSORS:
+            return load_file(path)
+        loaded = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise InputError(f"{path} is damaged or holds code beside its tensors, so it was not loaded") from error
+    except (SafetensorError, RuntimeError, OSError, EOFError, KeyError, IndexError) as error:
+        raise InputError(f"{path} is cut short or is not a weights file") from error
+    return dict(loaded.get("state_dict", loaded)) if isinstance(loaded, Mapping) else {}
+
+
+def read_converted(path: Path, prefix: str, dtype: torch.dtype) -> Weights:
+    """The tensors under `prefix` in another type, without ever holding much of the file beside them."""
+    weights = {name: tensor for name, tensor in read_weights(path).items() if name.startswith(prefix)}
+    if path.suffix.lower() not in _SAFETENSORS:
+        return {name: tensor.to(dtype) for name, tensor in weights.items()}
+    names, weights = list(weights), {}
+    # A file's pages stay in memory for as long as it is open.
+    for start in range(0, len(names), _TENSORS_AT_ONCE):
+        with safe_open(path, "pt") as file:
+            for name in names[start : start + _TENSORS_AT_ONCE]:
+                weights[name] = file.get_tensor(name).to(dtype, copy=True)
+    return weights
+
+
+def load_checkpoint(folder: Path) -> Checkpoint:
+    """Find the adapters and the ControlNet among a folder's files by their keys, whatever their names."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder; the DGPST weights are the whole folder from {SOURCE}.")
+    adapters: dict[Path, Weights] = {}
+    controlnets: dict[Path, Weights] = {}
+    others: list[str] = []
+    # A training run leaves older checkpoints beside the released names, so those names go first and win.
+    for path in sorted(folder.iterdir(), key=lambda path: (path.name not in _RELEASED_NAMES, path)):
+        if adapters and controlnets and {p.name for p in (*adapters, *controlnets)} == set(_RELEASED_NAMES):
+            break
+        if path.suffix.lower() not in SUFFIXES or path.name.startswith("."):
+            continue
+        try:
+            weights = read_weights(path)
+        except InputError as error:
+            others.append(str(error))
+            continue
+        if _is_own(path):
+            adapters[path] = controlnets[path] = weights
+        elif any(str(key).startswith(_ADAPTER_PREFIX) for key in weights):
+            adapters[path] = weights
+        elif _HINT_KEY not in weights:
+            others.append(f"{path.name} is some other model")
+        elif (channels := weights[_HINT_KEY].shape[1]) != HINT_CHANNELS:
+            others.append(f"{path.name} is a ControlNet with {channels} hint channels")
+        else:
+            controlnets[path] = weights
+    path = _only(adapters, "the DGPST adapters (latest_checkpoint.pth)", folder, others)
+    controlnet = _only(controlnets, "the 9-channel ControlNet (diffusion_pytorch_model.safetensors)", folder, others)
+    if path == controlnet:
+        return _own(adapters[path], path)
+    return Checkpoint(
+        semantic=_adapter(adapters[path], "image_proj_model", "ips", path),
+        style=_adapter(adapters[path], "image_proj_model2", "ip", path),
+        controlnet=controlnets[controlnet],
+    )
+
+
+def save_checkpoint(trained: Checkpoint, path: Path, notes: Mapping[str, str]) -> None:
+    tensors = {
+        f"{part}.{name}": tensor.detach().cpu().contiguous()
+        for part, weights in vars(trained).items()
+        for name, tensor in weights.items()
+    }
+    with replacing(path, SafetensorError) as partial:
+        save_file(tensors, partial, metadata={"format": "pt", _VERSION_KEY: str(FORMAT_VERSION), **notes})
+
+
+def check_version(path: Path, found: object, known: int) -> None:
+    if str(found) != str(known):
+        raise InputError(f"{path} is in format {found}, and this release reads format {known}; update DGPST.")
+
+
+def _is_own(path: Path) -> bool:
+    if path.suffix.lower() not in _SAFETENSORS:
+        return False
+    with safe_open(path, "pt") as file:
+        version = (file.metadata() or {}).get(_VERSION_KEY)
+    if version is not None:
+        check_version(path, version, FORMAT_VERSION)
+    return version is not None
+
+
+def _own(weights: Weights, path: Path) -> Checkpoint:
+    parts = [f"{field.name}." for field in fields(Checkpoint)]
+    if missing := [key for part in parts[:2] for name in _adapter_names("", "") if (key := part + name) not in weights]:
+        raise InputError(f"{path} lacks {len(missing)} of the adapters' tensors, such as {missing[0]}; copy it again.")
+    semantic, style, controlnet = (
+        {key.removeprefix(part): tensor for key, tensor in weights.items() if key.startswith(part)} for part in parts
+    )
+    # Copies, so that the whole file does not stay in memory for the adapters' sake.
+    semantic, style = ({name: tensor.float().clone() for name, tensor in side.items()} for side in (semantic, style))
+    return Checkpoint(semantic, style, controlnet)
+
+
+def unfit_controlnet() -> InputError:
+    """For a host that finds the ControlNet's tensors do not fill its network exactly."""
+    return InputError(
+        f"The ControlNet among the DGPST weights lacks tensors or is not for SD 1.5; download it again from {SOURCE}."
+    )
+
+
+def _only(found: Mapping[Path, Weights], needed: str, folder: Path, others: list[str]) -> Path:
+    if not found:
+        seen = f" ({'; '.join(others)})" if others else ""
+        raise InputError(f"{folder} lacks {needed}{seen}: download it from {SOURCE}.")
+    if len(found) > 1:
+        names = ", ".join(path.name for path in found)
+        raise InputError(f"{folder} holds {needed} more than once ({names}); give each set of weights its own folder.")
+    return next(iter(found))
+
+
+def _adapter_names(projection: str, suffix: str) -> dict[str, str]:
+    """From our name of each tensor to the authors'."""
+    names = {f"proj.{n}.{p}": f"ip_model.{projection}.proj.{n}.{p}" for n in (0, 2, 3) for p in ("weight", "bias")}
+    return names | {f"to_{s}.{n}.weight": f"{_ADAPTER_PREFIX}{n}.to_{s}_{suffix}.weight" for s in "kv" for n in LAYERS}
+
+
+def _adapter(weights: Weights, projection: str, suffix: str, path: Path) -> Weights:
+    names = _adapter_names(projection, suffix)
+    if missing := [theirs for theirs in names.values() if theirs not in weights]:
+        raise InputError(
+            f"{path} lacks {len(missing)} of the adapters' tensors, such as {missing[0]}; "
+            f"download it again from {SOURCE}."
+        )
+    return {ours: weights[theirs].float() for ours, theirs in names.items()}

@@ -1,0 +1,1 @@
+"""Pictures, label maps and folders of them on disk."""

@@ -1,0 +1,1 @@
+"""Arithmetic on pictures: sizes, colour, smoothing, and the full-resolution finish."""

@@ -1,0 +1,72 @@
+"""Carries the colour and light of a small styled picture onto the original's own pixels."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from ..errors import InputError
+from ..settings import FIT, FULL, Amounts, Fit
+from .colour import from_lab, to_lab
+from .guided import LocalMap
+from .images import SIDE_MULTIPLE, alpha_of, hide, item, paired_count, product, resample, size_of
+from .smoothing import box, fill
+
+
+def finish(
+    original: Tensor, styled: Tensor, amounts: Amounts = FULL, mask: Tensor | None = None, fit: Fit = FIT
+) -> Tensor:
+    """`styled` shows the same frame as `original`, at any size. Alpha, and all outside `mask`, stay bit for bit."""
+    (height, width), size = size_of(original), size_of(styled)
+    if abs(math.log(height * size[1] / (width * size[0]))) > 0.02 + SIDE_MULTIPLE / min(size):
+        raise InputError(
+            f"The original is {width}x{height} and the styled picture {size[1]}x{size[0]}, another shape; "
+            "they must show the same frame, without a crop."
+        )
+    size = min(size[0], height), min(size[1], width)
+    results = empty_results(original, paired_count(original=original, styled=styled, mask=mask))
+    for index, result in enumerate(results.split(1)):
+        one = item(original, index)
+        small_styled = resample(item(styled, index)[:, :3], size).to(one)
+        carry(one, resample(hide(one), size), small_styled, amounts, item(mask, index), fit, result)
+    return results
+
+
+def empty_results(original: Tensor, count: int) -> Tensor:
+    """Channels last, the order that files and ComfyUI keep, so that handing a large result on copies nothing."""
+    return original.new_empty(count, *size_of(original), original.shape[1]).movedim(-1, 1)
+
+
+def carry(
+    original: Tensor, small: Tensor, styled: Tensor, amounts: Amounts, mask: Tensor | None, fit: Fit, result: Tensor
+) -> None:
+    """Write to `result` one original, changed as its shrunken copy `small` was changed into `styled`."""
+    result.copy_(original)
+    if amounts.none:
+        return
+    weights = product(mask, alpha_of(small), size=size_of(small))
+    small = small[:, :3]
+    if amounts != FULL:
+        share = amounts.strength * small.new_tensor([amounts.light, amounts.colour, amounts.colour]).view(3, 1, 1)
+        styled = from_lab(torch.lerp(to_lab(small), to_lab(styled), share))
+    change = styled - small
+    if weights is not None:
+        # A pixel on a soft edge is a mix. It needs its share of the inside's change, not a share of a mixed change.
+        inside = (2 * weights.to(small) / weights.max().clamp(min=1e-6).to(small) - 1).clamp(min=0) ** 4
+        change = fill(change, inside)
+    local = LocalMap.fit(small, change, fit.radius, fit.edge, _texture_slopes(small, small + change, fit))
+    mask = None if mask is None else resample(mask, size_of(original)).to(original)
+    for rows, values in local.strips(original):
+        if mask is not None:
+            values = values * mask[0, :, rows]
+        result[0, :3, rows] = values.add_(original[0, :3, rows]).clamp_(0, 1)
+
+
+def _texture_slopes(small: Tensor, styled: Tensor, fit: Fit) -> Tensor:
+    """The change for texture too fine to fit: its light stays, and its colour fades where the styled picture's did."""
+    tints = torch.cat([x - x.mean(1, keepdim=True) for x in (small, styled)])
+    variation = (tints - box(tints, 2)).square().sum(1, keepdim=True)
+    size = size_of(small)
+    before, after = resample(resample(variation, (max(1, size[0] // 16), max(1, size[1] // 16))), size)[:, 0] + 1e-8
+    grey, same = (x.to(small)[..., None, None] for x in (torch.full((3, 3), 1 / 3), torch.eye(3)))
+    return fit.detail * (grey + (after / before).clamp(max=1).sqrt() * (same - grey)) - same

@@ -1,0 +1,73 @@
+"""Turns the looks of a portrait's parts into a styled picture whose changes follow its own edges."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..imaging.colour import from_lab
+from ..imaging.images import resample, size_of
+from ..imaging.smoothing import EdgeAware, box
+from . import curves
+from .grade import Grade
+from .portrait import Portrait
+from .rules import Matched, match
+
+LIGHT_REACH, LIGHT_EDGE = 20, 2.3
+COLOUR_REACH, COLOUR_EDGE = 13, 1.6
+"""Pixels, and Lab steps. A seam in lightness shows more than one in colour, so light is smoothed further."""
+BORDER_STEP = 8.0
+"""The border between two parts counts as an edge of this many Lab steps, even where the picture has none."""
+SMALL_PART_HOLD = 0.25
+
+
+def styled(
+    content: Portrait,
+    reference: Portrait,
+    keep_complexion: bool = False,
+    content_mask: Tensor | None = None,
+    reference_mask: Tensor | None = None,
+) -> Tensor:
+    """The content's small picture in the reference's look."""
+    grades = Grade.of(content), Grade.of(reference)
+    matches = match(content, reference, grades, keep_complexion, content_mask, reference_mask)
+    if not matches:
+        return content.image[:, :3]
+    lab, ends = content.lab, grades[0].ends(grades[1])
+    shares = torch.cat([one.part.share for one in matches], dim=1) + 1e-6
+    known = shares.sum(1, keepdim=True)
+    shares = shares / known
+    # Without a firmer hold, eyes and lips would be smoothed away into the skin around them.
+    hold = _mixed(shares, (shares.mean((0, 2, 3))[:, None] + 1e-3) ** -SMALL_PART_HOLD)
+    hold = hold * (known * content.visible(content_mask) + 1e-3)
+    guide = torch.cat([lab, BORDER_STEP * shares], dim=1) * content.detail
+    light = EdgeAware(guide / LIGHT_EDGE, LIGHT_REACH * content.detail)
+    colour = EdgeAware(guide / COLOUR_EDGE, COLOUR_REACH * content.detail)
+
+    def smoothed(values: Tensor, of_light: int) -> Tensor:
+        return torch.cat([light(values[:, :of_light], hold), colour(values[:, of_light:], hold)], dim=1)
+
+    field = lab.new_zeros(1, curves.TONE + curves.CHROMA, *size_of(lab))
+    for one, share in zip(matches, shares.split(1, dim=1), strict=True):
+        field.addcmul_(resample(_on_grid(one, content), size_of(lab)), share)
+    field = smoothed(field, curves.TONE)
+
+    # Smoothing and the tone curve move each part's mean; one more round moves it back.
+    counted = torch.cat([one.part.counted for one in matches])[:, 0].flatten(1)
+    reached = counted @ curves.applied(field, lab, *ends)[0].flatten(1).T / counted.sum(1, keepdim=True)
+    missed = torch.stack([one.target for one in matches]) - reached
+    return from_lab(curves.applied(curves.shifted(field, smoothed(_mixed(shares, missed), 1)), lab, *ends))
+
+
+def _mixed(shares: Tensor, rows: Tensor) -> Tensor:
+    """A row of numbers for each part, as a picture."""
+    return (rows.T @ shares.flatten(2)).unflatten(2, size_of(shares))
+
+
+def _on_grid(one: Matched, content: Portrait) -> Tensor:
+    """A part's looks on the whole grid. Cells beside it take their neighbours', and the rest its mean."""
+    weighted = F.pad(one.looks, (0, 1), value=1) * one.part.sites.mass[:, None]
+    cells = weighted.new_zeros(len(content.descriptors), weighted.shape[1])
+    cells[one.part.sites.cells] = weighted
+    grid = cells.T.unflatten(1, content.grid)[None]
+    grid = 0.3 * grid + box(grid, 1) + 1e-3 * (weighted.sum(0) / one.part.sites.mass.sum())[:, None, None]
+    return (grid[:, :-1] / grid[:, -1:]).contiguous()

@@ -1,0 +1,1 @@
+"""Pretrained networks: where they come from, how they are told apart and loaded, and what they run on."""

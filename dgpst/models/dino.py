@@ -1,0 +1,53 @@
+"""DINOv2 features. transformers is imported on load, because it takes seconds."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..errors import InputError
+from ..imaging.images import Size, normalise, resize, scaled, size_of
+from ..settings import DINOV2, Precision
+from .devices import compute_dtype
+from .hub import IMAGENET_MEAN, IMAGENET_STD, pretrained
+
+PATCH = 14
+WIDTH = 384
+CELLS = 1024
+"""Every picture is seen as about this many patches, whatever its size and shape."""
+LAYERS = (6, 9, 12)
+
+
+def grid_for(size: Size) -> Size:
+    rows, columns = scaled(size, (CELLS / (size[0] * size[1])) ** 0.5)
+    return min(rows, CELLS), min(columns, CELLS)
+
+
+class Dino(nn.Module):
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.network = network
+
+    @classmethod
+    def load(cls, source: str | Path, device: torch.device, precision: Precision = "auto") -> "Dino":
+        """From a folder or by name, in the type that suits `device`. The network stays on the CPU."""
+        from transformers import Dinov2Model
+
+        network = pretrained(Dinov2Model, source, DINOV2)
+        if (width := network.config.hidden_size) != WIDTH:
+            raise InputError(f"{source} is a {width}-wide DINOv2; the small one is needed, huggingface.co/{DINOV2}.")
+        return cls(network.to(compute_dtype(device, precision)))
+
+    def forward(self, image: Tensor) -> Tensor:
+        """The patch tokens of LAYERS side by side, as a BCHW grid on the network's device."""
+        rows, columns = grid_for(size_of(image))
+        pixels = normalise(resize(image[:, :3], (rows * PATCH, columns * PATCH)), IMAGENET_MEAN, IMAGENET_STD)
+        hidden = self.network(
+            pixels.to(self.network.device, self.network.dtype), output_hidden_states=True
+        ).hidden_states
+        tokens = torch.cat([self.network.layernorm(hidden[layer][:, 1:]) for layer in LAYERS], dim=-1)
+        return tokens.float().transpose(1, 2).unflatten(2, (rows, columns))
+
+    def last_layer(self, image: Tensor) -> Tensor:
+        return self(image)[:, -WIDTH:]

@@ -1,0 +1,1 @@
+"""Finds where each part of a portrait lies."""

@@ -1,0 +1,102 @@
+"""Finds the parts of a portrait, and turns a map of parts into a label map."""
+
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from ..imaging.images import resample, resize, size_of
+from ..models.dino import Dino
+from ..settings import DINOV2, Precision
+from .head import PIXELS_PER_CELL, WEIGHTS, RegionHead
+from .labels import LABELS, indices
+
+FACE = indices("skin", "beard", "glasses", "eyes", "brows", "mouth", "lips")
+SMALL_FACE = 0.26
+"""A face whose side is below this share of the picture's gets a closer look."""
+MOST_FACES = 8
+MOST_ZOOM = 2.5
+CROP_FACES = 2.6
+"""The side of that closer look, in faces."""
+
+
+class RegionFinder(nn.Module):
+    """DINOv2 and the region head: every network of the instant engine."""
+
+    def __init__(self, dino: Dino) -> None:
+        super().__init__()
+        self.dino = dino
+        self.head = RegionHead()
+        self.head.load_state_dict(load_file(WEIGHTS))
+
+    @classmethod
+    def load(cls, device: torch.device, dinov2: str | Path = DINOV2, precision: Precision = "auto") -> "RegionFinder":
+        return cls(Dino.load(dinov2, device, precision)).eval().requires_grad_(False)
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        """One picture's DINOv2 features, and each part's share of each pixel, on a finer grid if faces are small."""
+        features, parts = self._look(image)
+        faces = _small_faces(parts)
+        if not faces:
+            return features, parts
+        rows, columns = size_of(features)
+        zoom = min(MOST_ZOOM, SMALL_FACE * (parts[0, 0].numel()) ** 0.5 / faces[0][2])
+        cell = round(PIXELS_PER_CELL * zoom)
+        coarse = size_of(parts)
+        parts = resample(parts, (rows * cell, columns * cell))
+        for face in faces:
+            window = parts[_around(face, coarse, size_of(parts))]
+            closer = resample(self._look(image[_around(face, coarse, size_of(image))])[1], size_of(window))
+            down, across = (_ramp(side).to(parts) for side in size_of(window))
+            window.lerp_(closer, down[:, None] * across)
+        return features, parts
+
+    def _look(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.dino(image)
+        rows, columns = size_of(features)
+        pixels = resize(image[:, :3], (rows * PIXELS_PER_CELL, columns * PIXELS_PER_CELL)).to(features)
+        logits, _ = self.head(features, pixels.contiguous(memory_format=torch.channels_last))
+        return features, logits.contiguous().softmax(1)
+
+
+def _small_faces(parts: Tensor) -> list[tuple[float, float, float]]:
+    """(row, column, side) of each small face, largest first. Specks beside a much larger face do not count."""
+    from scipy import ndimage
+
+    found, count = ndimage.label((parts[0, FACE].sum(0) > 0.5).cpu().numpy())  # pyright: ignore[reportGeneralTypeIssues]
+    if not count:
+        return []
+    sides = torch.from_numpy(found).flatten().bincount()[1:].sqrt()
+    least, most = max(4.0, 0.4 * float(sides.max())), SMALL_FACE * found.size**0.5
+    small = [n for n in sides.argsort(descending=True, stable=True).tolist() if least <= sides[n] < most][:MOST_FACES]
+    boxes = ndimage.find_objects(found)
+    return [(*((span.start + span.stop) / 2 for span in boxes[n]), float(sides[n])) for n in small]  # pyright: ignore[reportReturnType]
+
+
+def _around(face: tuple[float, float, float], found_at: tuple[int, int], size: tuple[int, int]) -> tuple[slice, ...]:
+    spans = []
+    for centre, before, after in zip(face[:2], found_at, size, strict=True):
+        reach = face[2] * CROP_FACES / 2
+        start = min(after - 1, max(0, round((centre - reach) * after / before)))
+        spans.append(slice(start, max(start + 1, round((centre + reach) * after / before))))
+    return slice(None), slice(None), *spans
+
+
+def _ramp(length: int) -> Tensor:
+    position = (torch.arange(length) + 0.5) / length
+    return (torch.minimum(position, 1 - position) * 8).clamp(max=1)
+
+
+def to_labels(parts: Tensor, size: tuple[int, int]) -> Tensor:
+    """B1HW CelebAMask-HQ numbers. A part with several numbers (left and right, say) takes the first."""
+    labels = torch.zeros(len(parts), 1, *size, dtype=torch.uint8, device=parts.device)
+    best = torch.zeros_like(labels, dtype=parts.dtype)
+    for name, numbers in LABELS.items():
+        if numbers:
+            share = resample(
+                parts[:, indices(name, "beard") if name == "skin" else indices(name)].sum(1, keepdim=True), size
+            )
+            labels.masked_fill_(share > best, numbers[0])
+            best = torch.maximum(best, share)
+    return labels
