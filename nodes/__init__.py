@@ -2,8 +2,8 @@
 
 from comfy_api.latest import ComfyExtension, io
 
-from .folders import install_examples, register_model_folders
 from .guidance import HaarControlNetApply, StyleAdapter
+from .host.folders import install_examples, register_model_folders
 from .instant import Finish, InstantTransfer
 from .latent import DDIMInverse, LatentInit
 from .loaders import WeightsLoader

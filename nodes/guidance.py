@@ -12,12 +12,12 @@ from ..dgpst.diffusion.wavelet import HINT_CHANNELS
 from ..dgpst.errors import InputError
 from ..dgpst.imaging.images import hide, paired_count
 from ..dgpst.settings import DEFAULTS, Framing
-from .attention import PromptPatch
-from .controlnet import HaarHint
-from .models import Adapters, blank_hidden, check_clip_vision, picture_hidden
+from .host.attention import PromptPatch
+from .host.controlnet import HaarHint
+from .host.models import Adapters, blank_hidden, check_clip_vision, picture_hidden
+from .host.unet import check_sd15
 from .sockets import CATEGORY, AdaptersSocket, fraction_input, framing_input, from_image, from_mask, window_inputs
 from .speed import Pace
-from .unet import check_sd15
 
 
 class HaarControlNetApply(io.ComfyNode):

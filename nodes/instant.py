@@ -6,7 +6,7 @@ from torch import Tensor
 
 from ..dgpst.imaging.finish import finish
 from ..dgpst.settings import DINOV2, FIT, FULL, SIZE, Amounts, Fit
-from .models import dinov2_input, instant_engine
+from .host.models import dinov2_input, instant_engine
 from .sockets import (
     CATEGORY,
     RegionsSocket,

@@ -11,8 +11,8 @@ from ..dgpst.diffusion.latent_init import initial_latent
 from ..dgpst.diffusion.wavelet import wavelet_names
 from ..dgpst.errors import InputError, finite
 from ..dgpst.settings import DEFAULTS, Handover, LatentMethod
-from . import unet
-from .resume import RESUME, Resume, check_samplers
+from .host import unet
+from .host.resume import RESUME, Resume, check_samplers
 from .sockets import CATEGORY, fraction_input, to_output
 
 Latent = dict[str, Any]

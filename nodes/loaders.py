@@ -5,8 +5,8 @@ from pathlib import Path
 from comfy_api.latest import io
 
 from ..dgpst.diffusion import checkpoint
-from . import controlnet, folders
-from .models import Adapters, managed_adapter
+from .host import controlnet, folders
+from .host.models import Adapters, managed_adapter
 from .sockets import CATEGORY, AdaptersSocket
 
 

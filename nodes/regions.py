@@ -13,8 +13,8 @@ from ..dgpst.imaging.images import item, paired_count, resample, size_of
 from ..dgpst.regions.labels import PARTS, from_labels, painted, read_labels
 from ..dgpst.regions.matte import matte
 from ..dgpst.settings import DINOV2
-from . import folders
-from .models import dinov2_input, instant_engine, load_parser, parser_names
+from .host import folders
+from .host.models import dinov2_input, instant_engine, load_parser, parser_names
 from .sockets import CATEGORY, RegionsSocket, from_image, from_mask, to_mask, transparency_input
 
 BUILT_IN = "built-in"

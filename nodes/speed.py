@@ -20,9 +20,9 @@ from ..dgpst.diffusion import ddim
 from ..dgpst.memo import Memo, digest
 from ..dgpst.models.devices import has_bf16
 from ..dgpst.settings import DEFAULTS, Preset
-from . import bfloat16
-from .compiled import is_compiled
-from .guard import guarded
+from .host import bfloat16
+from .host.compiled import is_compiled
+from .host.guard import guarded
 from .sockets import CATEGORY
 
 KEY = "dgpst.speed"

@@ -14,8 +14,8 @@ from ..dgpst.errors import InputError, finite
 from ..dgpst.imaging.images import hide, paired_count, to_working_size
 from ..dgpst.memo import Memo, digest
 from ..dgpst.settings import DEFAULTS, DINOV2, Framing
-from . import unet
-from .models import Adapters, check_clip_vision, dinov2_input, instant_engine, picture_hidden
+from .host import unet
+from .host.models import Adapters, check_clip_vision, dinov2_input, instant_engine, picture_hidden
 from .sockets import CATEGORY, AdaptersSocket, RegionsSocket, framing_input, from_image, from_mask, to_image, to_mask
 from .speed import Pace
 

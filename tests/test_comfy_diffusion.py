@@ -14,13 +14,13 @@ class TestOracle:
     @pytest.fixture
     def styled(self, sd, pack, oracle):
         prompt = sd.adapters.style.loaded().prompt(oracle["style_tokens"])
-        return pack("attention").PromptPatch(prompt, prompt).applied_to(sd.model)
+        return pack("host.attention").PromptPatch(prompt, prompt).applied_to(sd.model)
 
     def test_text(self, sd, oracle):
         assert_stage("text", sd.text[0][0], oracle["text"])
 
     def test_clip(self, sd, pack, oracle):
-        hidden = pack("models").clip_hidden(sd.clip_vision, oracle["reference_clip_pixels"])
+        hidden = pack("host.models").clip_hidden(sd.clip_vision, oracle["reference_clip_pixels"])
         assert_stage("CLIP", hidden, oracle["reference_clip_hidden"])
 
     def test_projections(self, sd, oracle):
@@ -36,11 +36,13 @@ class TestOracle:
     def test_features(self, sd, pack, oracle):
         prompt = sd.adapters.semantic.loaded().prompt(oracle["reference_semantic_tokens"])
         latent = noisy(oracle["reference_feature_latent"], 0)["samples"]
-        assert_stage("features", pack("unet").features(sd.model, sd.text, latent, prompt), oracle["reference_features"])
+        assert_stage(
+            "features", pack("host.unet").features(sd.model, sd.text, latent, prompt), oracle["reference_features"]
+        )
 
     def test_warp(self, node, sd, pack, oracle, monkeypatch):
         features = iter([oracle["content_features"], oracle["reference_features"]])
-        monkeypatch.setattr(pack("unet"), "features", lambda *_: next(features))
+        monkeypatch.setattr(pack("host.unet"), "features", lambda *_: next(features))
         inputs = {"model": sd.model, "vae": sd.vae, "clip_vision": sd.clip_vision, "adapters": sd.adapters}
         pictures = {name: bhwc(oracle[name]) for name in ("content", "reference")}
         warped, _ = node("DGPST_SemanticWarp", conditioning=sd.text, **pictures, **inputs)
@@ -87,7 +89,7 @@ class TestStyleAdapter:
         assert torch.equal(step(), before)
 
     def test_all_sixteen_layers_fire(self, step, styled, pack, monkeypatch):
-        prompt, layers = pack("attention").ImagePrompt, []
+        prompt, layers = pack("host.attention").ImagePrompt, []
         attend = prompt.attend
         monkeypatch.setattr(
             prompt, "attend", lambda self, layer, *rest: layers.append(layer) or attend(self, layer, *rest)
@@ -233,7 +235,7 @@ class TestLoader:
         weights = load_file(standins / "dgpst/standin/diffusion_pytorch_model.safetensors")
         del weights[lost]
         with pytest.raises(ValueError, match="lacks tensors"):
-            pack("controlnet").build(weights)
+            pack("host.controlnet").build(weights)
 
     def test_a_missing_folder_names_where_it_was_sought(self, pack, standins):
         message = pack("loaders").WeightsLoader.validate_inputs("elsewhere")

@@ -12,8 +12,8 @@ from comfy.model_patcher import ModelPatcher, set_model_options_patch_replace
 from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
-from ..dgpst.diffusion.adapter import LAYERS, ImagePrompt
-from ..dgpst.imaging.images import check_each, resample
+from ...dgpst.diffusion.adapter import LAYERS, ImagePrompt
+from ...dgpst.imaging.images import check_each, resample
 from .guard import guarded
 
 Handler = Callable[[Tensor, Tensor, Tensor, dict[str, Any]], Tensor]

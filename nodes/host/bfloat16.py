@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
-from ..dgpst.diffusion import kernels
+from ...dgpst.diffusion import kernels
 
 _copies = WeakIdKeyDictionary()
 """Each weight's bf16 copy. Applying a LoRA gives a layer a new weight, so a copy lasts as long as it is true."""

@@ -6,7 +6,7 @@ from typing import Any
 import comfy.sampler_helpers
 from torch import Tensor
 
-from ..dgpst.errors import InputError
+from ...dgpst.errors import InputError
 
 RESUME = "Sample it with add_noise off, on DDIM Inverse's sigmas."
 _REMEDY = "use SamplerCustom with add_noise off, the euler sampler and DDIM Inverse's sigmas."

@@ -12,9 +12,9 @@ from comfy.ldm.modules.diffusionmodules.openaimodel import TimestepEmbedSequenti
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
-from ..dgpst.diffusion import checkpoint
-from ..dgpst.diffusion.wavelet import haar_hint
-from ..dgpst.imaging.images import check_each, resize, scaled, size_of
+from ...dgpst.diffusion import checkpoint
+from ...dgpst.diffusion.wavelet import haar_hint
+from ...dgpst.imaging.images import check_each, resize, scaled, size_of
 from .bfloat16 import cpu_attention
 
 _embeddings = WeakIdKeyDictionary()

@@ -10,12 +10,12 @@ from comfy.model_patcher import ModelPatcher
 from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
-from ..dgpst.diffusion import ddim
-from ..dgpst.diffusion.adapter import ImagePrompt
-from ..dgpst.errors import InputError, finite
+from ...dgpst.diffusion import ddim
+from ...dgpst.diffusion.adapter import ImagePrompt
+from ...dgpst.errors import InputError, finite
+from ..speed import Pace, denoiser
 from .attention import PromptPatch
 from .compiled import uncompiled
-from .speed import Pace, denoiser
 
 FEATURE_BLOCK = ("output", 9)
 """The input of this block is the output of diffusers' `up_blocks[2]`."""

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import folder_paths
 
-from ..dgpst.errors import InputError
+from ...dgpst.errors import InputError
 
 # Not "examples": ComfyUI would serve a folder of that name as the pack's workflows.
-EXAMPLES = Path(__file__).parent.parent / "pictures"
+EXAMPLES = Path(__file__).parents[2] / "pictures"
 SHOOT, SHOOT_PICTURES = "dgpst_shoot", ("dgpst_astronaut.png", "dgpst_grace_hopper.jpg")
 WEIGHTS = "dgpst"
 DINOV2 = "dinov2"

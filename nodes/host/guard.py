@@ -6,7 +6,7 @@ from comfy.model_patcher import ModelPatcher
 from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
-from ..dgpst.errors import finite
+from ...dgpst.errors import finite
 from .compiled import restore_guards
 from .controlnet import check_hint_counts
 from .resume import Resume
