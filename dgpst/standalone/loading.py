@@ -40,7 +40,7 @@ from ..models.identify import (
 )
 from ..settings import Precision
 from .attention import install_attention
-from .host import Networks
+from .networks import Networks
 
 # A lone CLIP file comes without its config, and its tensors do not tell the heads or the activation.
 _VIT_H = {

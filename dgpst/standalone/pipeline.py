@@ -18,8 +18,8 @@ from ..imaging.images import checked, item, paired_count, to_working_size
 from ..memo import Memo, digest
 from ..models.devices import best_device
 from ..settings import DEFAULTS, FULL, Amounts, Precision, Progress, Settings
-from .host import Networks
 from .loading import load_networks
+from .networks import Networks
 from .tuning import tuned
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ..diffusion import kernels
-from .host import Networks
+from .networks import Networks
 from .replay import Replays
 
 

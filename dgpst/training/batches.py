@@ -19,7 +19,7 @@ from ..files.dataset import Example
 from ..files.pictures import read_picture
 from ..imaging.images import hide, resize, scaled, size_of
 from ..memo import digest
-from ..standalone.host import Networks
+from ..standalone.networks import Networks
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,8 @@ from ..evaluation.perceptual import Lpips, Source
 from ..files.dataset import Example, find_examples
 from ..models.devices import best_device, compute_dtype, has_bf16, wide_range_dtype
 from ..settings import Precision, Recipe, Settings
-from ..standalone.host import Networks
 from ..standalone.loading import Base
+from ..standalone.networks import Networks
 from ..standalone.pipeline import DiffusionEngine
 from .batches import Batch, Batches, Latents
 from .stages import Matching, Painting, Stage

@@ -11,7 +11,7 @@ from ..diffusion.warp import warp_values
 from ..diffusion.wavelet import haar_hint
 from ..regions.labels import one_hot
 from ..settings import DEFAULTS, Recipe
-from ..standalone.host import Networks
+from ..standalone.networks import Networks
 from .batches import Batch, draw_noise
 
 

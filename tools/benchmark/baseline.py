@@ -8,7 +8,7 @@ from dgpst.diffusion.latent_init import initial_latent
 from dgpst.diffusion.warp import Side, warp
 from dgpst.diffusion.wavelet import haar_hint
 from dgpst.settings import DEFAULTS
-from dgpst.standalone.host import Networks
+from dgpst.standalone.networks import Networks
 
 
 def features(networks: Networks, latent: Tensor, text: Tensor, hidden: Tensor) -> Tensor:

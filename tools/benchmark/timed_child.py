@@ -15,8 +15,8 @@ from dgpst.cli import commands
 from dgpst.cli.arguments import parser
 from dgpst.diffusion import ddim
 from dgpst.models.devices import best_device
-from dgpst.standalone.host import Networks
 from dgpst.standalone.loading import load_networks
+from dgpst.standalone.networks import Networks
 
 STAGES = [
     (Networks, "clip_hidden", "CLIP"),
