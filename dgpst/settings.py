@@ -1,4 +1,4 @@
-"""Every default that the nodes, the command and the Python API share."""
+"""The settings that the nodes, the command and the Python API share, with their defaults."""
 
 import math
 from collections.abc import Callable
@@ -17,7 +17,11 @@ Progress = Callable[[int, int], None]
 
 DINOV2 = "facebook/dinov2-small"
 ALEXNET = "alexnet"
-JUDGES = {"gram": "timm/vgg19.tv_in1k", "lpips": ALEXNET, "identity": "gaunernst/vit_tiny_patch8_112.arcface_ms1mv3"}
+USUAL_NETWORKS = {
+    "gram": "timm/vgg19.tv_in1k",
+    "lpips": ALEXNET,
+    "identity": "gaunernst/vit_tiny_patch8_112.arcface_ms1mv3",
+}
 """The usual network behind each of the paper's figures."""
 SIZE = 512
 """Short side of the working picture; 0 keeps each picture's own."""
@@ -120,5 +124,8 @@ class Fit:
 
 
 FULL = Amounts()
-FIT = Fit()
+FINISH_FIT = Fit()
+"""For a sampler's picture, whose features drift a little."""
+INSTANT_FIT = Fit(radius=2, edge=0.015)
+"""For the instant engine's, which lies exactly on the original."""
 AUTHORS_FILTER = Fit(radius=8, edge=0.02, detail=0.0)

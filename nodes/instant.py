@@ -5,7 +5,7 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ..dgpst.imaging.finish import finish
-from ..dgpst.settings import DINOV2, FIT, FULL, SIZE, Amounts, Fit
+from ..dgpst.settings import DINOV2, FINISH_FIT, FULL, SIZE, Amounts, Fit
 from .host.models import dinov2_input, instant_engine
 from .sockets import (
     CATEGORY,
@@ -81,8 +81,8 @@ class InstantTransfer(io.ComfyNode):
             steady=steady,
             content_mask=from_mask(content_mask),
             reference_mask=from_mask(reference_mask),
-            content_parts=content_regions,
-            reference_parts=reference_regions,
+            content_regions=content_regions,
+            reference_regions=reference_regions,
             progress=comfy.utils.ProgressBar(len(content)).update_absolute,
         )
         return io.NodeOutput(to_image(result))
@@ -102,21 +102,23 @@ class Finish(io.ComfyNode):
                 *amount_inputs(),
                 io.Int.Input(
                     "radius",
-                    default=FIT.radius,
+                    default=FINISH_FIT.radius,
                     min=1,
                     max=64,
                     tooltip="In pixels of the styled picture. Larger ignores more of its small drift and blotches.",
                 ),
                 io.Float.Input(
                     "edge",
-                    default=FIT.edge,
+                    default=FINISH_FIT.edge,
                     min=0.005,
                     max=0.5,
                     step=0.005,
                     tooltip="Contrast below this is the original's texture; above it, the styled picture decides.",
                 ),
                 fraction_input(
-                    "detail", FIT.detail, "How much texture stays. 0, with radius 8, is the authors' guided filter."
+                    "detail",
+                    FINISH_FIT.detail,
+                    "How much texture stays. 0, with radius 8, is the authors' guided filter.",
                 ),
                 io.Mask.Input("mask", optional=True, tooltip=ONLY_HERE),
                 transparency_input(),
@@ -132,9 +134,9 @@ class Finish(io.ComfyNode):
         strength: float = FULL.strength,
         colour: float = FULL.colour,
         light: float = FULL.light,
-        radius: int = FIT.radius,
-        edge: float = FIT.edge,
-        detail: float = FIT.detail,
+        radius: int = FINISH_FIT.radius,
+        edge: float = FINISH_FIT.edge,
+        detail: float = FINISH_FIT.detail,
         mask: Tensor | None = None,
         transparency: Tensor | None = None,
     ) -> io.NodeOutput:

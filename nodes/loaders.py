@@ -11,7 +11,7 @@ from .sockets import CATEGORY, AdaptersSocket
 
 
 def _weight_folders() -> dict[str, Path]:
-    return folders.model_folders(folders.WEIGHTS, lambda file: file.suffix.lower() in checkpoint.SUFFIXES)
+    return folders.model_folders(folders.WEIGHTS_FOLDER, lambda file: file.suffix.lower() in checkpoint.WEIGHT_SUFFIXES)
 
 
 class WeightsLoader(io.ComfyNode):
@@ -39,13 +39,15 @@ class WeightsLoader(io.ComfyNode):
     def validate_inputs(cls, weights: str) -> bool | str:
         if weights in _weight_folders():
             return True
-        return str(folders.missing_folder(folders.WEIGHTS, weights, f"put the folder from {checkpoint.SOURCE} there"))
+        return str(
+            folders.missing_folder(folders.WEIGHTS_FOLDER, weights, f"put the folder from {checkpoint.SOURCE} there")
+        )
 
     @classmethod
     def fingerprint_inputs(cls, weights: str) -> list[int]:
         """A training run may have saved newer weights there."""
         files = _weight_folders()[weights].iterdir()
-        return sorted(file.stat().st_mtime_ns for file in files if file.suffix.lower() in checkpoint.SUFFIXES)
+        return sorted(file.stat().st_mtime_ns for file in files if file.suffix.lower() in checkpoint.WEIGHT_SUFFIXES)
 
     @classmethod
     def execute(cls, weights: str) -> io.NodeOutput:

@@ -40,7 +40,7 @@ def _finder(parser: str, dinov2: str) -> Callable[[Tensor], Tensor]:
     if parser != BUILT_IN:
         return load_parser(parser)
     engine = instant_engine(dinov2)
-    return lambda image: engine.analyse(image).parts
+    return lambda image: engine.analyse(image).regions
 
 
 class PortraitRegions(io.ComfyNode):

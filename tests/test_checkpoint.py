@@ -8,7 +8,7 @@ from safetensors.torch import save_file
 from support import tiny_adapters, tiny_controlnet
 
 from dgpst import InputError
-from dgpst.diffusion.adapter import LAYERS
+from dgpst.diffusion.adapter import ATTENTION_LAYERS
 from dgpst.diffusion.checkpoint import load_checkpoint
 
 
@@ -72,7 +72,7 @@ def test_an_rgb_controlnet_is_named(folder):
 
 def test_format_one_opens_and_a_later_format_is_named(tmp_path):
     names = [f"proj.{n}.{p}" for n in (0, 2, 3) for p in ("weight", "bias")]
-    names += [f"to_{s}.{n}.weight" for s in "kv" for n in LAYERS]
+    names += [f"to_{s}.{n}.weight" for s in "kv" for n in ATTENTION_LAYERS]
     stored = {f"{part}.{name}": torch.rand(1) for part in ("semantic", "style") for name in names}
     stored["controlnet.conv_in.weight"] = torch.rand(1)
     save_file(stored, tmp_path / "renamed.safetensors", {"dgpst_format": "1"})

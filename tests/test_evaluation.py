@@ -13,7 +13,7 @@ from dgpst.evaluation.judges import Gram, face_crop
 from dgpst.evaluation.perceptual import Lpips, Source
 from dgpst.imaging.images import resize
 from dgpst.regions.labels import from_labels
-from dgpst.settings import JUDGES, VARIANTS
+from dgpst.settings import USUAL_NETWORKS, VARIANTS
 
 VGG, RESNET = "timm/vgg16.tv_in1k", "timm/resnet18.a1_in1k"
 
@@ -24,7 +24,7 @@ def evaluate(tiny, tmp_path, monkeypatch):
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
     absent = {"gram": "absent/vgg", "identity": "absent/arcface"}
     for figure, name in absent.items():
-        monkeypatch.setitem(JUDGES, figure, name)
+        monkeypatch.setitem(USUAL_NETWORKS, figure, name)
 
     def run(out, *options, status=0):
         assert main(list(map(str, ["evaluate", tiny / "data", "-o", tmp_path / out, "--size", 64, *options]))) == status
@@ -51,7 +51,7 @@ def test_the_ablations_run_and_missing_networks_give_no_figure(evaluate, tiny, t
     files = [f"--checkpoint={tiny}/sd", f"--clip-vision={tiny}/encoder", f"--weights={tiny}/weights", "--pairs=1"]
     report = evaluate("out", *files, "--variants", *VARIANTS, "instant")
     assert len({figures["structure"] for figures in report["means"].values()}) == len(VARIANTS) + 1
-    assert [report["means"]["full"][figure] for figure in JUDGES] == [None] * 3
+    assert [report["means"]["full"][figure] for figure in USUAL_NETWORKS] == [None] * 3
     assert "| full | missing | missing | missing |" in capsys.readouterr().out and "--fetch" in report["notes"]["lpips"]
     again = evaluate("again", *files, "--results", tmp_path / "out/full")
     assert again["means"][str(tmp_path / "out/full")] == report["means"]["full"]

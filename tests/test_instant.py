@@ -134,7 +134,7 @@ def test_a_missing_network_says_where_to_get_it(tmp_path):
 
 class TestMasks:
     def test_chained_parts_change_only_themselves(self, engine, astronaut, hopper, tanguy, ours):
-        hair, lips = (matte(engine.analyse(astronaut).parts, [part], astronaut) for part in ("hair", "lips"))
+        hair, lips = (matte(engine.analyse(astronaut).regions, [part], astronaut) for part in ("hair", "lips"))
         first = engine.transfer(astronaut, hopper, content_mask=hair)
         second = engine.transfer(first, tanguy, Amounts(strength=0.8), content_mask=lips)
         assert torch.equal(second * (hair + lips == 0), astronaut * (hair + lips == 0))
@@ -197,7 +197,7 @@ def test_a_hair_mask_follows_thinning_strands_and_stops():
 
 
 def test_a_beard_that_the_reference_lacks_is_not_turned_to_skin(engine, astronaut, tanguy):
-    beard = matte(engine.analyse(tanguy).parts, ["beard"], tanguy)
+    beard = matte(engine.analyse(tanguy).regions, ["beard"], tanguy)
     assert beard[0, 0, 170:180, 185:200].mean() > 0.8
     dark = changed(tanguy, beard, -45, 0, -15)
     result = engine.transfer(dark, astronaut)

@@ -17,7 +17,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from dgpst import InputError
 from dgpst.cli import main
-from dgpst.diffusion.adapter import LAYERS
+from dgpst.diffusion.adapter import ATTENTION_LAYERS
 from dgpst.diffusion.checkpoint import load_checkpoint
 from dgpst.diffusion.warp import Side, warp, warp_values
 from dgpst.files.dataset import find_examples
@@ -165,7 +165,9 @@ def test_a_resumed_stage_keeps_the_other_stages_work_without_being_told_again(tr
 def test_it_starts_from_ip_adapter_and_the_unet_as_the_authors_do(train, tiny, tmp_path):
     own = load_checkpoint(tiny / "weights").style
     theirs = {f"image_proj.{name}": tensor + 1 for name, tensor in own.items() if name.startswith("proj")}
-    theirs |= {f"ip_adapter.{n}.to_{s}_ip.weight": own[f"to_{s}.{n}.weight"] + 1 for n in LAYERS for s in "kv"}
+    theirs |= {
+        f"ip_adapter.{n}.to_{s}_ip.weight": own[f"to_{s}.{n}.weight"] + 1 for n in ATTENTION_LAYERS for s in "kv"
+    }
     save_file(theirs, tmp_path / "face.safetensors")
     start = load_checkpoint(train(tmp_path / "out", 1, 0, "--ip-adapter", tmp_path / "face.safetensors"))
     unet = load_file(tiny / "sd/unet/diffusion_pytorch_model.safetensors")

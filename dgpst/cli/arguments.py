@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any, get_args
 
-from ..settings import DEFAULTS, DINOV2, FULL, JUDGES, PAPER_STEPS, SIZE, VARIANTS, Precision, Preset, Recipe
+from ..settings import DEFAULTS, DINOV2, FULL, PAPER_STEPS, SIZE, USUAL_NETWORKS, VARIANTS, Precision, Preset, Recipe
 
 PARTS_HELP = "any of background, skin, ears, neck, hair, beard, lips, mouth, eyes, brows, clothes, hat, glasses"
 
@@ -114,7 +114,7 @@ def _evaluate(evaluate: argparse.ArgumentParser) -> None:
     add("--pairs", type=int, metavar="N", help="only the first N")
     add("--size", type=int, default=SIZE, metavar="N", help="short side to score at, default %(default)s")
     _diffusion_files(evaluate.add_argument_group("diffusion engine, for the warp and the variants"))
-    _judges(_networks(evaluate), *JUDGES)
+    _judges(_networks(evaluate), *USUAL_NETWORKS)
 
 
 def _diffusion_files(group: Any, required: bool = False, weights_in: Any = None) -> None:
@@ -135,7 +135,9 @@ def _networks(command: argparse.ArgumentParser) -> Any:
 
 def _judges(group: Any, *figures: str) -> None:
     for figure in figures:
-        group.add_argument(f"--{figure}", metavar="DIR|HUB_ID", help=f"the network for it; default: {JUDGES[figure]}")
+        group.add_argument(
+            f"--{figure}", metavar="DIR|HUB_ID", help=f"the network for it; default: {USUAL_NETWORKS[figure]}"
+        )
     group.add_argument("--fetch", action="store_true", help="download such a default if it is not on this machine")
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from ..diffusion.adapter import CLIP_SOURCE
-from ..diffusion.checkpoint import SD_SOURCE, SOURCE, SUFFIXES, load_checkpoint
+from ..diffusion.checkpoint import SD_SOURCE, SOURCE, WEIGHT_SUFFIXES, load_checkpoint
 from ..errors import InputError
 from ..models.hub import cached_folder
 from ..models.identify import SD_CONFIG_FILES, SD_REPOSITORY, VIT_H_WIDTH, check_sd15_file, clip_width
@@ -96,7 +96,7 @@ def _files(root: Path) -> Iterator[Path]:
 
 def _weight_files(root: Path) -> list[Path]:
     """Safetensors first: they are checked without being read."""
-    found = (file for file in _files(root) if file.suffix.lower() in SUFFIXES)
+    found = (file for file in _files(root) if file.suffix.lower() in WEIGHT_SUFFIXES)
     return sorted(found, key=lambda file: (file.suffix != ".safetensors", file))
 
 

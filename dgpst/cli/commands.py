@@ -91,8 +91,8 @@ def transfer(given: Namespace) -> int:
         reference, picture = read_reference(job.reference), read_picture(job.content)
         content = picture.pixels
         check_writable(job.out, has_alpha=content.shape[1] == 4 and not given.raw)
-        parts = models.parsed(content)
-        chosen = given.only and matte(models.instant.analyse(content, given.size, parts).parts, given.only, content)
+        parsed = models.parsed(content)
+        chosen = given.only and matte(models.instant.analyse(content, given.size, parsed).regions, given.only, content)
         shared: dict[str, Any] = {
             "content_mask": product(mask, chosen, size=size_of(content)),
             "reference_mask": reference_mask,
@@ -104,7 +104,7 @@ def transfer(given: Namespace) -> int:
                 amounts,
                 keep_complexion=given.keep_complexion,
                 size=given.size,
-                content_parts=parts,
+                content_regions=parsed,
                 **shared,
             )
         elif given.raw:
@@ -138,6 +138,6 @@ def regions(given: Namespace) -> int:
 
     def work(job: Job, progress: Progress) -> None:
         image = read_picture(job.content).pixels
-        write_picture(job.out, to_labels(models.parts(image), size_of(image)) / 255)
+        write_picture(job.out, to_labels(models.regions(image), size_of(image)) / 255)
 
     return _run(jobs, work)

@@ -15,7 +15,7 @@ from ..evaluation.perceptual import Source
 from ..instant.engine import InstantEngine
 from ..models.devices import best_device
 from ..regions.segformer import FaceParser
-from ..settings import JUDGES
+from ..settings import USUAL_NETWORKS
 from .extras import require
 
 if TYPE_CHECKING:
@@ -61,9 +61,9 @@ class Models:
     def parsed(self, image: Tensor) -> Tensor | None:
         return self._parser(image) if self._arguments.parser else None
 
-    def parts(self, image: Tensor) -> Tensor:
-        parts = self.parsed(image)
-        return self.instant.analyse(image).parts if parts is None else parts
+    def regions(self, image: Tensor) -> Tensor:
+        regions = self.parsed(image)
+        return self.instant.analyse(image).regions if regions is None else regions
 
 
 def check_diffusion_files(given: Namespace) -> None:
@@ -75,7 +75,7 @@ def check_diffusion_files(given: Namespace) -> None:
 def judge_source(given: Namespace, figure: str) -> Source:
     """To name a network is to ask for it; the usual one is fetched only with --fetch."""
     named = getattr(given, figure)
-    return Source(named or JUDGES[figure], may_fetch=bool(named or given.fetch))
+    return Source(named or USUAL_NETWORKS[figure], may_fetch=bool(named or given.fetch))
 
 
 @contextmanager

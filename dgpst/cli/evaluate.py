@@ -19,7 +19,7 @@ from ..files.pictures import pictures_in, read_picture, write_picture
 from ..imaging.images import Size, check_size, resize, size_of, to_working_size
 from ..models.devices import best_device
 from ..regions.finder import to_labels
-from ..settings import JUDGES, VARIANTS, Settings
+from ..settings import USUAL_NETWORKS, VARIANTS, Settings
 from .engines import NEEDED, Models, check_diffusion_files, judge_source
 from .extras import require
 from .jobs import namesake, outputs
@@ -94,7 +94,7 @@ def evaluate(given: Namespace) -> int:
         raise InputError(f"{given.out / taken[0]} exists; choose a new --out.")
     pairs, models, settings = _pairs(given), Models(given), Settings(size=0, framing="centre_crop")
     methods = _methods(given, [content for content, _ in pairs], models, settings)
-    sources = {figure: judge_source(given, figure) for figure in JUDGES}
+    sources = {figure: judge_source(given, figure) for figure in USUAL_NETWORKS}
     scorer = Scorer(sources, best_device())
     labelled = all(example.labelled for pair in pairs for example in pair)
     report = Report(
@@ -104,7 +104,7 @@ def evaluate(given: Namespace) -> int:
         substitutes={
             figure: source.name
             for figure, source in sources.items()
-            if source.name != JUDGES[figure] and figure not in scorer.missing
+            if source.name != USUAL_NETWORKS[figure] and figure not in scorer.missing
         },
     )
 
@@ -112,7 +112,7 @@ def evaluate(given: Namespace) -> int:
     def read(example: Example) -> tuple[Side, Tensor]:
         image = to_working_size(read_picture(example.picture).pixels, given.size)[:, :3]
         size = size_of(image)
-        labels = example.labels(size) if example.labelled else to_labels(models.parts(image), size).cpu()
+        labels = example.labels(size) if example.labelled else to_labels(models.regions(image), size).cpu()
         features = (
             models.diffusion.features(image, settings) if diffusion else models.instant.finder.dino.last_layer(image)
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import InputError
-from ..files.pictures import SUFFIXES, check_writable, pictures_in
+from ..files.pictures import PICTURE_SUFFIXES, check_writable, pictures_in
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ def plan(content: Path, reference: Path | None, out: Path, other_inputs: Iterabl
     contents = pictures_in(content) if content.is_dir() else [content]
     references = [] if reference is None else pictures_in(reference) if reference.is_dir() else [reference]
     many_references = reference is not None and reference.is_dir()
-    names_file = out.is_file() or (out.suffix.lower() in SUFFIXES and not out.is_dir())
+    names_file = out.is_file() or (out.suffix.lower() in PICTURE_SUFFIXES and not out.is_dir())
     if names_file and (content.is_dir() or many_references):
         raise InputError(f"{out} names a file, but a folder of pictures needs a folder for its results.")
     if content.is_dir():

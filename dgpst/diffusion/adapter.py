@@ -13,7 +13,7 @@ from .kernels import attention
 
 CLIP_SOURCE = "huggingface.co/h94/IP-Adapter (models/image_encoder/model.safetensors)"
 
-LAYERS = tuple(range(1, 32, 2))
+ATTENTION_LAYERS = tuple(range(1, 32, 2))
 """SD 1.5's cross-attention layers by diffusers' processor index: down, then up, then the middle block."""
 
 
@@ -27,7 +27,7 @@ class ImagePrompt:
     """Lambda in Eq. 9."""
 
     def __len__(self) -> int:
-        return len(self.keys[LAYERS[0]])
+        return len(self.keys[ATTENTION_LAYERS[0]])
 
     def to(self, device: torch.device, dtype: torch.dtype | None = None) -> "ImagePrompt":
         keys, values = ({n: t.to(device, dtype) for n, t in side.items()} for side in (self.keys, self.values))
@@ -51,7 +51,9 @@ class Adapter(nn.Module):
             ops.Linear(self.clip_width, hidden), nn.GELU(), ops.Linear(hidden, width), ops.LayerNorm(width)
         )
         self.to_k, self.to_v = (
-            nn.ModuleDict({str(n): ops.Linear(width, len(weights[f"to_k.{n}.weight"]), bias=False) for n in LAYERS})
+            nn.ModuleDict(
+                {str(n): ops.Linear(width, len(weights[f"to_k.{n}.weight"]), bias=False) for n in ATTENTION_LAYERS}
+            )
             for _ in "kv"
         )
 
@@ -67,7 +69,7 @@ class Adapter(nn.Module):
         return self.proj(clip_hidden)
 
     def prompt(self, tokens: Tensor) -> ImagePrompt:
-        keys, values = ({n: side[str(n)](tokens) for n in LAYERS} for side in (self.to_k, self.to_v))
+        keys, values = ({n: side[str(n)](tokens) for n in ATTENTION_LAYERS} for side in (self.to_k, self.to_v))
         return ImagePrompt(keys, values)
 
     def forward(self, clip_hidden: Tensor, content_hidden: Tensor | None = None, gamma: float = 1.0) -> ImagePrompt:

@@ -12,14 +12,14 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..files.atomic import replacing
-from .adapter import LAYERS
+from .adapter import ATTENTION_LAYERS
 from .wavelet import HINT_CHANNELS
 
 SOURCE = "drive.google.com/drive/folders/1Nj_0tKl-Y76cOnl1BsMqlIBYNlW10TDo"
 SD_SOURCE = "huggingface.co/stable-diffusion-v1-5/stable-diffusion-v1-5"
-SUFFIXES = frozenset({".safetensors", ".sft", ".pth", ".pt", ".ckpt", ".bin"})
+WEIGHT_SUFFIXES = frozenset({".safetensors", ".sft", ".pth", ".pt", ".ckpt", ".bin"})
 OWN_NAME = "dgpst.safetensors"
-FORMAT_VERSION = 1
+CHECKPOINT_VERSION = 1
 """Of our own file: `Checkpoint`'s fields as prefixes of their keys, and this number in the metadata."""
 
 _VERSION_KEY = "dgpst_format"
@@ -79,7 +79,7 @@ def load_checkpoint(folder: Path) -> Checkpoint:
     for path in sorted(folder.iterdir(), key=lambda path: (path.name not in _RELEASED_NAMES, path)):
         if adapters and controlnets and {p.name for p in (*adapters, *controlnets)} == set(_RELEASED_NAMES):
             break
-        if path.suffix.lower() not in SUFFIXES or path.name.startswith("."):
+        if path.suffix.lower() not in WEIGHT_SUFFIXES or path.name.startswith("."):
             continue
         try:
             weights = read_weights(path)
@@ -114,7 +114,7 @@ def save_checkpoint(trained: Checkpoint, path: Path, notes: Mapping[str, str]) -
         for name, tensor in weights.items()
     }
     with replacing(path, SafetensorError) as partial:
-        save_file(tensors, partial, metadata={"format": "pt", _VERSION_KEY: str(FORMAT_VERSION), **notes})
+        save_file(tensors, partial, metadata={"format": "pt", _VERSION_KEY: str(CHECKPOINT_VERSION), **notes})
 
 
 def check_version(path: Path, found: object, known: int) -> None:
@@ -128,7 +128,7 @@ def _is_own(path: Path) -> bool:
     with safe_open(path, "pt") as file:
         version = (file.metadata() or {}).get(_VERSION_KEY)
     if version is not None:
-        check_version(path, version, FORMAT_VERSION)
+        check_version(path, version, CHECKPOINT_VERSION)
     return version is not None
 
 
@@ -164,7 +164,9 @@ def _only(found: Mapping[Path, Weights], needed: str, folder: Path, others: list
 def _adapter_names(projection: str, suffix: str) -> dict[str, str]:
     """From our name of each tensor to the authors'."""
     names = {f"proj.{n}.{p}": f"ip_model.{projection}.proj.{n}.{p}" for n in (0, 2, 3) for p in ("weight", "bias")}
-    return names | {f"to_{s}.{n}.weight": f"{_ADAPTER_PREFIX}{n}.to_{s}_{suffix}.weight" for s in "kv" for n in LAYERS}
+    return names | {
+        f"to_{s}.{n}.weight": f"{_ADAPTER_PREFIX}{n}.to_{s}_{suffix}.weight" for s in "kv" for n in ATTENTION_LAYERS
+    }
 
 
 def _adapter(weights: Weights, projection: str, suffix: str, path: Path) -> Weights:

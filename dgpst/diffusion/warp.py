@@ -69,15 +69,15 @@ class Side:
     features: Tensor
     mask: Tensor | None = None
     """On the content, what is replaced; on the reference, what lends colour."""
-    parts: Tensor | None = None
-    """With a map of parts on both sides, each part matches only its like."""
+    regions: Tensor | None = None
+    """With regions on both sides, each part matches only its like."""
 
     def batches(self, name: str) -> dict[str, Tensor | None]:
-        return {name: self.image, f"{name}_mask": self.mask, f"{name}_regions": self.parts}
+        return {name: self.image, f"{name}_mask": self.mask, f"{name}_regions": self.regions}
 
     def item(self, index: int) -> "Side":
         return Side(
-            item(self.image, index), item(self.features, index), item(self.mask, index), item(self.parts, index)
+            item(self.image, index), item(self.features, index), item(self.mask, index), item(self.regions, index)
         )
 
     def cells(self, values: Tensor) -> Tensor:
@@ -85,14 +85,14 @@ class Side:
         return resample(values, size_of(self.features))[0].flatten(1).T.to(self.features.device)
 
     def labels(self) -> Tensor:
-        if self.parts is None:
+        if self.regions is None:
             return torch.zeros_like(self.features[0, 0], dtype=torch.long).flatten()
-        return self.cells(self.parts).argmax(1)
+        return self.cells(self.regions).argmax(1)
 
 
 def warp(content: Side, reference: Side, temperature: float = DEFAULTS.temperature) -> Warp:
     """Warp the reference onto the content. What it has no match for, or hides, keeps the content's colour."""
-    if (content.parts is None) != (reference.parts is None):
+    if (content.regions is None) != (reference.regions is None):
         raise InputError("Only one picture has regions; give them for both the content and the reference, or neither.")
     check_lends(reference.mask)
     count = paired_count(**content.batches("content"), **reference.batches("reference"))

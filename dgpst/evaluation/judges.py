@@ -38,7 +38,7 @@ class Gram(nn.Module):
 
 
 class Identity(nn.Module):
-    """One less the cosine between two faces' embeddings. Both are cropped where the content's parts put the face."""
+    """One less the cosine between two faces' embeddings. Both are cropped where the content's regions put the face."""
 
     def __init__(self, source: Source) -> None:
         super().__init__()
@@ -47,21 +47,21 @@ class Identity(nn.Module):
         if self.network.num_classes >= 1000:
             self.network.reset_classifier(0)
 
-    def forward(self, first: Tensor, second: Tensor, parts: Tensor) -> Tensor | None:
+    def forward(self, first: Tensor, second: Tensor, regions: Tensor) -> Tensor | None:
         config = self.network.pretrained_cfg
-        faces = face_crop(torch.cat([first, second]), parts, config["input_size"][-1])
+        faces = face_crop(torch.cat([first, second]), regions, config["input_size"][-1])
         if faces is None:
             return None
         return 1 - F.cosine_similarity(*self.network(normalise(faces, config["mean"], config["std"])), dim=0)
 
 
-def face_crop(images: Tensor, parts: Tensor, side: int) -> Tensor | None:
+def face_crop(images: Tensor, regions: Tensor, side: int) -> Tensor | None:
     """Turned and scaled so that eyes and mouth lie on the template. None if either is not found."""
     height, width = size_of(images)
     rows, columns = (torch.arange(length) + 0.5 for length in (height, width))
-    parts, points = resample(parts, (height, width))[0].cpu(), []
+    regions, points = resample(regions, (height, width))[0].cpu(), []
     for names in (("eyes", "glasses"), ("lips", "mouth")):
-        share = parts[indices(*names)].sum(0)
+        share = regions[indices(*names)].sum(0)
         share = share * (share > 0.3)
         if not share.any():
             return None

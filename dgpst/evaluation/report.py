@@ -13,7 +13,7 @@ from torch import Tensor
 from ..files.atomic import replacing
 from .figures import Figures
 
-FORMAT_VERSION = 1
+REPORT_VERSION = 1
 FILES = ("report.md", "report.json", "sheet.png")
 SHEET_PAIRS, CELL, CAPTION = 12, 192, 20
 
@@ -61,7 +61,7 @@ class Report:
 
     def write(self, folder: Path) -> None:
         table, data, sheet = (folder / name for name in FILES)
-        content = {"format": FORMAT_VERSION, "notes": self.notes, "substitutes": self.substitutes}
+        content = {"format": REPORT_VERSION, "notes": self.notes, "substitutes": self.substitutes}
         content |= {"means": self.means(), "pictures": self.rows}
         for path, text in ((table, self.table()), (data, json.dumps(content, indent=1) + "\n")):
             with replacing(path) as partial:

@@ -7,11 +7,11 @@ from torch import Tensor
 from ..imaging.colour import to_lab
 from ..regions.labels import LABELS
 
-REGIONS = {
+SCORED_PARTS = {
     name: LABELS[name][:1] if name == "neck" else LABELS[name]
     for name in ("background", "skin", "eyes", "brows", "lips", "hair", "neck", "clothes")
 }
-LEAST_SHARE = 300 / 512**2
+LEAST_AREA = 300 / 512**2
 """Of its picture, for a region to count."""
 
 
@@ -24,8 +24,8 @@ def region_error(
     result: np.ndarray, labels: np.ndarray, reference: np.ndarray, reference_labels: np.ndarray
 ) -> float | None:
     """CIE76 between the mean colours of a region in the result and the reference, over the regions both have."""
-    masks = [(np.isin(labels, numbers), np.isin(reference_labels, numbers)) for numbers in REGIONS.values()]
-    shared = [(here, there) for here, there in masks if min(here.mean(), there.mean()) >= LEAST_SHARE]
+    masks = [(np.isin(labels, numbers), np.isin(reference_labels, numbers)) for numbers in SCORED_PARTS.values()]
+    shared = [(here, there) for here, there in masks if min(here.mean(), there.mean()) >= LEAST_AREA]
     if not shared:
         return None
     return float(np.mean([np.linalg.norm(result[here].mean(0) - reference[there].mean(0)) for here, there in shared]))

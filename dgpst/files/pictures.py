@@ -12,7 +12,7 @@ from torch import Tensor
 from ..errors import InputError
 from .atomic import replacing
 
-SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff"})
+PICTURE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff"})
 MOST_PIXELS = 150_000_000
 _DEEP = frozenset({".png", ".tif", ".tiff"})
 _SAVE_OPTIONS = {".jpg": {"Q": 95}, ".jpeg": {"Q": 95}, ".webp": {"lossless": True}, ".png": {"compression": 1}}
@@ -30,7 +30,9 @@ class Picture:
 
 
 def pictures_in(folder: Path) -> list[Path]:
-    found = [p for p in sorted(folder.iterdir()) if p.is_file() and p.suffix.lower() in SUFFIXES and p.name[0] != "."]
+    found = [
+        p for p in sorted(folder.iterdir()) if p.is_file() and p.suffix.lower() in PICTURE_SUFFIXES and p.name[0] != "."
+    ]
     if not found:
         raise InputError(f"{folder} holds no JPEG, PNG, WebP or TIFF picture.")
     return found
@@ -67,7 +69,7 @@ def read_mask(path: str | Path) -> Tensor:
 
 
 def check_writable(path: Path, has_alpha: bool = False) -> None:
-    if path.suffix.lower() not in SUFFIXES or path.is_dir():
+    if path.suffix.lower() not in PICTURE_SUFFIXES or path.is_dir():
         raise InputError(f"{path} is not a name for a picture file; end it in .png, .tif, .webp or .jpg.")
     if has_alpha and path.suffix.lower() in (".jpg", ".jpeg"):
         raise InputError(f"The picture has transparency, which {path} cannot hold; write a .png, .tif or .webp.")

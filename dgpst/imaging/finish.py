@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
-from ..settings import FIT, FULL, Amounts, Fit
+from ..settings import FINISH_FIT, FULL, Amounts, Fit
 from .colour import from_lab, to_lab
 from .guided import LocalMap
 from .images import SIDE_MULTIPLE, alpha_of, hide, item, paired_count, product, resample, size_of
@@ -14,7 +14,7 @@ from .smoothing import box, fill
 
 
 def finish(
-    original: Tensor, styled: Tensor, amounts: Amounts = FULL, mask: Tensor | None = None, fit: Fit = FIT
+    original: Tensor, styled: Tensor, amounts: Amounts = FULL, mask: Tensor | None = None, fit: Fit = FINISH_FIT
 ) -> Tensor:
     """`styled` shows the same frame as `original`, at any size. Alpha, and all outside `mask`, stay bit for bit."""
     (height, width), size = size_of(original), size_of(styled)

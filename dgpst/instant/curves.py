@@ -1,4 +1,4 @@
-"""A look: the few numbers that say how one place's colours change, and how they follow from colour statistics."""
+"""Curves: the few numbers that say how one place's colours change, and how they follow from colour statistics."""
 
 from dataclasses import dataclass
 
@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 TONE = 3
-"""A look's first numbers: a lightness, what it becomes, and the contrast around it."""
+"""Their first numbers: a lightness, what it becomes, and the contrast around it."""
 CHROMA = 6
-"""Its others: the chroma's gain and shift (a, b), the tint per unit of lightness (a, b), and where that tint is 0."""
+"""The others: the chroma's gain and shift (a, b), the tint per unit of lightness (a, b), and where that tint is 0."""
 PIVOT, LEVEL, CONTRAST, SHIFT, TINT = 0, 1, 2, slice(4, 6), slice(6, 8)
 LEAST_CONTRAST = 0.6
 STEEPEST = 1.25
@@ -46,7 +46,7 @@ class Colours:
 
 
 def between(own_broad: Colours, new_broad: Colours, own: Colours, new: Colours, most_contrast: float) -> Tensor:
-    """The looks that turn one set of colours into another. Light follows broader sets than colour does."""
+    """The curves that turn one set of colours into another. Light follows broader sets than colour does."""
     contrast = (
         ((new_broad.light_variance + 4) / (own_broad.light_variance + 4)).sqrt().clamp(LEAST_CONTRAST, most_contrast)
     )
@@ -57,17 +57,17 @@ def between(own_broad: Colours, new_broad: Colours, own: Colours, new: Colours, 
     )
 
 
-def shifted(looks: Tensor, change: Tensor) -> Tensor:
-    """The same looks with this change of Lab on top. Both have their numbers on axis 1."""
-    looks = looks.clone()
-    looks[:, LEVEL] = (looks[:, LEVEL] + change[:, 0]).clamp(0, 100)
-    looks[:, SHIFT] += change[:, 1:]
-    return looks
+def shifted(curves: Tensor, change: Tensor) -> Tensor:
+    """The same curves with this change of Lab on top. Both have their numbers on axis 1."""
+    curves = curves.clone()
+    curves[:, LEVEL] = (curves[:, LEVEL] + change[:, 0]).clamp(0, 100)
+    curves[:, SHIFT] += change[:, 1:]
+    return curves
 
 
-def applied(looks: Tensor, lab: Tensor, black: Tensor | float = 0.0, white: Tensor | float = 100.0) -> Tensor:
-    """Lab under its looks. The tone curve bends to end at `black` and `white`, so it neither fogs nor clips."""
-    pivot, level, contrast, gain, shift, tint, neutral = looks.split([1, 1, 1, 1, 2, 2, 1], dim=1)
+def applied(curves: Tensor, lab: Tensor, black: Tensor | float = 0.0, white: Tensor | float = 100.0) -> Tensor:
+    """Lab under its curves. The tone curve bends to end at `black` and `white`, so it neither fogs nor clips."""
+    pivot, level, contrast, gain, shift, tint, neutral = curves.split([1, 1, 1, 1, 2, 2, 1], dim=1)
     light, chroma = lab[:, :1], lab[:, 1:]
     above = light > pivot
     before = torch.where(above, 100 - pivot, pivot).clamp(min=0.5)

@@ -12,12 +12,11 @@ from ..memo import Memo, digest
 from ..models.devices import best_device
 from ..regions.finder import RegionFinder
 from ..regions.head import PIXELS_PER_CELL
-from ..settings import DINOV2, FULL, SIZE, Amounts, Fit, Precision, Progress
+from ..settings import DINOV2, FULL, INSTANT_FIT, SIZE, Amounts, Precision, Progress
 from . import solve
 from .portrait import Portrait
 from .steady import steadied
 
-FIT = Fit(radius=2, edge=0.015)
 SMALLEST_CELL = 4
 
 
@@ -37,11 +36,11 @@ class InstantEngine:
         return cls(RegionFinder.load(device, dinov2, precision).to(device))
 
     @torch.inference_mode()
-    def analyse(self, image: Tensor, size: int = SIZE, parts: Tensor | None = None) -> Portrait:
-        """One picture. `parts` replaces the parts that the engine would find itself."""
+    def analyse(self, image: Tensor, size: int = SIZE, regions: Tensor | None = None) -> Portrait:
+        """One picture. `regions` replaces those that the engine would find itself."""
         check_size(size)
         short = min(size_of(image))
-        # Twice the working size leaves small faces enough pixels for their closer look.
+        # Twice the working size leaves small faces enough pixels for their closer pass.
         image = resample(hide(image), scaled(size_of(image), min(1, 2 * max(size or short, SIZE) / short)))
 
         def analyse() -> Portrait:
@@ -50,9 +49,10 @@ class InstantEngine:
             # Colour is solved at half the working size; the finish brings back the rest.
             cell = min(size * zoom or short, 2 * short) / 2 / max(16, min(size_of(features)))
             cell = max(SMALLEST_CELL, round(cell))
-            return Portrait.of(image, features, found if parts is None else parts, cell, cell / PIXELS_PER_CELL / zoom)
+            chosen = found if regions is None else regions
+            return Portrait.of(image, features, chosen, cell, cell / PIXELS_PER_CELL / zoom)
 
-        return self._portraits.get((digest(image), size, digest(parts)), analyse)
+        return self._portraits.get((digest(image), size, digest(regions)), analyse)
 
     @torch.inference_mode()
     def transfer(
@@ -66,11 +66,11 @@ class InstantEngine:
         steady: bool = False,
         content_mask: Tensor | None = None,
         reference_mask: Tensor | None = None,
-        content_parts: Tensor | None = None,
-        reference_parts: Tensor | None = None,
+        content_regions: Tensor | None = None,
+        reference_regions: Tensor | None = None,
         progress: Progress | None = None,
     ) -> Tensor:
-        """The content at its own size, in the reference's look. With `steady`, the batch is a clip.
+        """The content at its own size, in the reference's look. With `steady`, the batch is a video.
 
         The reference may be what `analyse` gave, which spares holding its pixels.
         """
@@ -81,20 +81,20 @@ class InstantEngine:
             reference=reference if isinstance(reference, Tensor) else None,
             content_mask=content_mask,
             reference_mask=reference_mask,
-            content_regions=content_parts,
-            reference_regions=reference_parts,
+            content_regions=content_regions,
+            reference_regions=reference_regions,
         )
         check_lends(reference_mask)
         if amounts.none:
             return content.expand(count, -1, -1, -1).clone()
-        if isinstance(reference, Tensor) and paired_count(reference=reference, regions=reference_parts) == 1:
-            reference = self.analyse(reference, size, reference_parts)
+        if isinstance(reference, Tensor) and paired_count(reference=reference, regions=reference_regions) == 1:
+            reference = self.analyse(reference, size, reference_regions)
 
         def style(index: int, frame: Tensor) -> tuple[Tensor, Tensor]:
-            ours = self.analyse(frame, size, item(content_parts, index))
+            ours = self.analyse(frame, size, item(content_regions, index))
             theirs = reference
             if isinstance(theirs, Tensor):
-                theirs = self.analyse(item(theirs, index), size, item(reference_parts, index))
+                theirs = self.analyse(item(theirs, index), size, item(reference_regions, index))
             masks = item(content_mask, index), item(reference_mask, index)
             return ours.image, solve.styled(ours, theirs, keep_complexion, *masks)
 
@@ -102,7 +102,8 @@ class InstantEngine:
         results = empty_results(content, count)
         pairs = steadied(frames, style) if steady and len(content) > 1 else map(style, range(count), frames)
         for index, (small, styled) in enumerate(pairs):
-            carry(frames[index], small, styled, amounts, item(content_mask, index), FIT, results[index : index + 1])
+            mask, result = item(content_mask, index), results[index : index + 1]
+            carry(frames[index], small, styled, amounts, mask, INSTANT_FIT, result)
             if progress:
                 progress(index + 1, count)
         return results

@@ -28,7 +28,7 @@ class Grade:
     @classmethod
     def of(cls, portrait: Portrait) -> "Grade":
         visible = (2 * portrait.visible() - 1).clamp(min=0)
-        skin = visible * portrait.parts[:, indices("skin")]
+        skin = visible * portrait.regions[:, indices("skin")]
         sums = portrait.cell_sums(torch.cat([visible, skin], dim=1), moments(portrait.lab)).sum(1)
         whole, face = Colours.of(sums[:1]), Colours.of(sums[1:])
         start, end = portrait.lab.new_tensor(NATURAL_SKIN)
@@ -50,8 +50,8 @@ class Grade:
         """Where black and white go: a faded reference lifts the one and a dim one lowers the other."""
         return (new.black - self.black).clamp(min=0), 100 - (self.white - new.white).clamp(min=0)
 
-    def looks(self, new: "Grade", light: Tensor) -> Tensor:
-        """For places of this mean lightness: the looks that keep their own colours, under the new grade."""
+    def curves(self, new: "Grade", light: Tensor) -> Tensor:
+        """For places of this mean lightness: the curves that keep their own colours, under the new grade."""
         black, white = self.ends(new)
         contrast = (white - black) / 100
         gain = ((new.colourful + 1e-3) / (self.colourful + 1e-3)).clamp(max=1)

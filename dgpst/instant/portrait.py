@@ -22,7 +22,7 @@ class Portrait:
     image: Tensor
     """The picture at the size that colour is solved at: a whole number of pixels for each feature cell."""
     lab: Tensor
-    parts: Tensor
+    regions: Tensor
     """Each part's share of each pixel."""
     descriptors: Tensor
     """A row for each feature cell."""
@@ -31,16 +31,16 @@ class Portrait:
     """Pixels here for each pixel at the default size; lengths are scaled by it."""
 
     @classmethod
-    def of(cls, image: Tensor, features: Tensor, parts: Tensor, cell: int, detail: float) -> "Portrait":
+    def of(cls, image: Tensor, features: Tensor, regions: Tensor, cell: int, detail: float) -> "Portrait":
         grid = size_of(features)
         size = (grid[0] * cell, grid[1] * cell)
-        image, parts = resample(image, size).to(features), resample(parts, size).to(features)
+        image, regions = resample(image, size).to(features), resample(regions, size).to(features)
         lab = to_lab(image[:, :3])
         # Borders move to the picture's own edges; keeping a root of the first guess saves thin parts.
-        snapped = EdgeAware(lab * (detail / SNAP_EDGE), SNAP_REACH * detail)(parts).clamp(min=0)
-        parts = (snapped * parts.sqrt()) ** 1.3
-        parts = parts / parts.sum(1, keepdim=True).clamp(min=1e-12)
-        return cls(image, lab, parts, descriptors(features[:, WIDTH:])[0], grid, detail)
+        snapped = EdgeAware(lab * (detail / SNAP_EDGE), SNAP_REACH * detail)(regions).clamp(min=0)
+        regions = (snapped * regions.sqrt()) ** 1.3
+        regions = regions / regions.sum(1, keepdim=True).clamp(min=1e-12)
+        return cls(image, lab, regions, descriptors(features[:, WIDTH:])[0], grid, detail)
 
     def visible(self, mask: Tensor | None = None) -> Tensor:
         """How much each pixel counts: not at all where it is transparent or outside `mask`."""
@@ -53,7 +53,7 @@ class Portrait:
         return shares.mean((0, 2, 3)) * len(self.descriptors)
 
     def face_cells(self) -> float:
-        return float(self.area(self.parts[:, FACE]).sum())
+        return float(self.area(self.regions[:, FACE]).sum())
 
     def cell_sums(self, weights: Tensor, values: Tensor) -> Tensor:
         """(weights' channels, cells, values' channels): each weighted sum over a cell, as a share of its area."""

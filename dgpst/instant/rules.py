@@ -1,4 +1,4 @@
-"""Decides what each part of a portrait takes from the reference."""
+"""Decides what each region of a portrait takes from the reference."""
 
 from dataclasses import dataclass, replace
 
@@ -26,8 +26,8 @@ ANYTHING = "anything"
 
 
 @dataclass(frozen=True)
-class Part:
-    """One part of one picture."""
+class Region:
+    """Where one part lies in one picture."""
 
     share: Tensor
     """Of each pixel."""
@@ -41,58 +41,62 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Matched:
-    part: Part
-    looks: Tensor
+class Treatment:
+    """What is done to one region."""
+
+    region: Region
+    curves: Tensor
     """A row for each site."""
     target: Tensor
-    """The mean Lab that the part should come to."""
+    """The mean Lab that the region should come to."""
 
-    def shifted(self, change: Tensor) -> "Matched":
-        return replace(self, looks=curves.shifted(self.looks, change[None]), target=self.target + change)
+    def shifted(self, change: Tensor) -> "Treatment":
+        return replace(self, curves=curves.shifted(self.curves, change[None]), target=self.target + change)
 
-    def towards(self, other: "Matched", weight: float) -> "Matched":
-        return replace(self, looks=self.looks.lerp(other.looks, weight), target=self.target.lerp(other.target, weight))
+    def towards(self, other: "Treatment", weight: float) -> "Treatment":
+        return replace(
+            self, curves=self.curves.lerp(other.curves, weight), target=self.target.lerp(other.target, weight)
+        )
 
 
-def match(
+def treatments(
     content: Portrait,
     reference: Portrait,
     grades: tuple[Grade, Grade],
     keep_complexion: bool,
     content_mask: Tensor | None,
     reference_mask: Tensor | None,
-) -> list[Matched]:
-    """Every part that shows in the content. One that the reference lacks takes only the overall grade."""
-    ours, theirs = _parts(content, content_mask), _parts(reference, reference_mask)
+) -> list[Treatment]:
+    """One for each region of the content. A part that the reference lacks takes only the overall grade."""
+    ours, theirs = _regions(content, content_mask), _regions(reference, reference_mask)
     if content_mask is not None and reference_mask is not None and _overlap(ours, theirs) < 0.5:
         # The two masks cover different things, so they mean "this takes its colour from there".
-        ours, theirs = _parts(content, content_mask, as_one=True), _parts(reference, reference_mask, as_one=True)
+        ours, theirs = _regions(content, content_mask, as_one=True), _regions(reference, reference_mask, as_one=True)
     our_face, their_face = max(4.0, content.face_cells()), max(4.0, reference.face_cells())
-    hidden = dict(zip(PARTS, reference.area(reference.parts * (1 - reference.visible())).tolist(), strict=True))
-    matched: dict[str, Matched] = {}
-    for name, part in ours.items():
-        result = graded = _graded(part, *grades)
-        skin = matched.get("skin")
+    hidden = dict(zip(PARTS, reference.area(reference.regions * (1 - reference.visible())).tolist(), strict=True))
+    decided: dict[str, Treatment] = {}
+    for name, region in ours.items():
+        result = graded = _graded(region, *grades)
+        skin = decided.get("skin")
         if name == "beard" and skin is not None:
             result = graded.shifted(_showing_through(skin, graded, grades))
-        enough = their_face * min(0.25 * part.mass / our_face, LEAST_SHARE.get(name, USUAL_SHARE))
+        enough = their_face * min(0.25 * region.mass / our_face, LEAST_SHARE.get(name, USUAL_SHARE))
         # The rim of a cut-out is not a backdrop.
         enough = max(enough, 0.1 * hidden.get(name, 0.0))
         other = theirs.get(name)
         if name == "neck" and (other is None or other.mass < enough):
             other = theirs.get("skin")
         if other is not None:
-            found = part.sites.looks_from(other.sites, MOST_CONTRAST.get(name, USUAL_CONTRAST))
-            result = result.towards(Matched(part, found, other.sites.mean), min(1.0, other.mass / enough) ** 2)
+            found = region.sites.curves_from(other.sites, MOST_CONTRAST.get(name, USUAL_CONTRAST))
+            result = result.towards(Treatment(region, found, other.sites.mean), min(1.0, other.mass / enough) ** 2)
         if name in ("eyes", "mouth") and skin is not None:
             result = _with_whites(result, graded, skin)
-        matched[name] = _own_complexion(name, result, graded, skin, grades[0]) if keep_complexion else result
-    return list(matched.values())
+        decided[name] = _own_complexion(name, result, graded, skin, grades[0]) if keep_complexion else result
+    return list(decided.values())
 
 
-def _parts(portrait: Portrait, mask: Tensor | None, as_one: bool = False) -> dict[str, Part]:
-    shares = portrait.parts.clone()
+def _regions(portrait: Portrait, mask: Tensor | None, as_one: bool = False) -> dict[str, Region]:
+    shares = portrait.regions.clone()
     # Ears are often in shadow or half hidden: they go with the face.
     shares[:, indices("skin")] += shares[:, indices("ears")]
     shares[:, indices("ears")] = 0
@@ -100,57 +104,59 @@ def _parts(portrait: Portrait, mask: Tensor | None, as_one: bool = False) -> dic
     counted = (2 * shares - 1).clamp(min=0) * (2 * portrait.visible(mask) - 1).clamp(min=0)
     sums = portrait.cell_sums(counted, curves.moments(portrait.lab))
     return {
-        name: Part(shares[:, n : n + 1], counted[:, n : n + 1], sites)
+        name: Region(shares[:, n : n + 1], counted[:, n : n + 1], sites)
         for n, name in enumerate(names)
         if (sites := Sites.of(portrait, sums[n])) is not None
     }
 
 
-def _overlap(ours: dict[str, Part], theirs: dict[str, Part]) -> float:
+def _overlap(ours: dict[str, Region], theirs: dict[str, Region]) -> float:
     """The share of our area that lies in parts of which they have a fair amount."""
-    our_mass, their_mass = (sum(part.mass for part in side.values()) for side in (ours, theirs))
+    our_mass, their_mass = (sum(region.mass for region in side.values()) for side in (ours, theirs))
     shares = ((ours[name].mass / our_mass, theirs[name].mass / their_mass) for name in ours.keys() & theirs.keys())
     return sum(min(our_share, 4 * their_share) for our_share, their_share in shares)
 
 
-def _graded(part: Part, grade: Grade, new_grade: Grade) -> Matched:
-    sums, mean = part.sites.sums, part.sites.mean[None]
-    target = curves.applied(grade.looks(new_grade, mean[:, :1]), mean)[0]
-    return Matched(part, grade.looks(new_grade, sums[:, 1:2] / sums[:, :1]), target)
+def _graded(region: Region, grade: Grade, new_grade: Grade) -> Treatment:
+    sums, mean = region.sites.sums, region.sites.mean[None]
+    target = curves.applied(grade.curves(new_grade, mean[:, :1]), mean)[0]
+    return Treatment(region, grade.curves(new_grade, sums[:, 1:2] / sums[:, :1]), target)
 
 
-def _showing_through(skin: Matched, beard: Matched, grades: tuple[Grade, Grade]) -> Tensor:
+def _showing_through(skin: Treatment, beard: Treatment, grades: tuple[Grade, Grade]) -> Tensor:
     """A beard takes as much of the skin's change as its lightness suggests that skin shows through it."""
-    before = _graded(skin.part, *grades).target
+    before = _graded(skin.region, *grades).target
     return (skin.target - before) * (beard.target[0] / before[0].clamp(min=1)).clamp(max=1)
 
 
-def _with_whites(matched: Matched, graded: Matched, skin: Matched) -> Matched:
+def _with_whites(treatment: Treatment, graded: Treatment, skin: Treatment) -> Treatment:
     """Half-shut eyes and closed lips are mostly shadow and skin, and would lend both to whites and teeth."""
-    found = matched.looks.clone()
-    found[:, curves.CONTRAST] = torch.maximum(found[:, curves.CONTRAST], graded.looks[:, curves.CONTRAST])
-    found[:, curves.TINT] = graded.looks[:, curves.TINT]
-    dimming = (skin.target[0] / skin.part.sites.mean[0].clamp(min=1)).clamp(max=1)
-    change = torch.zeros_like(matched.target)
-    change[0] = (matched.part.sites.mean[0] * dimming - matched.target[0]).clamp(min=0) * WHITES_HOLD
-    return replace(matched, looks=found).shifted(change)
+    found = treatment.curves.clone()
+    found[:, curves.CONTRAST] = torch.maximum(found[:, curves.CONTRAST], graded.curves[:, curves.CONTRAST])
+    found[:, curves.TINT] = graded.curves[:, curves.TINT]
+    dimming = (skin.target[0] / skin.region.sites.mean[0].clamp(min=1)).clamp(max=1)
+    change = torch.zeros_like(treatment.target)
+    change[0] = (treatment.region.sites.mean[0] * dimming - treatment.target[0]).clamp(min=0) * WHITES_HOLD
+    return replace(treatment, curves=found).shifted(change)
 
 
-def _own_complexion(name: str, matched: Matched, graded: Matched, skin: Matched | None, grade: Grade) -> Matched:
-    found, target = matched.looks.clone(), matched.target.clone()
+def _own_complexion(
+    name: str, treatment: Treatment, graded: Treatment, skin: Treatment | None, grade: Grade
+) -> Treatment:
+    found, target = treatment.curves.clone(), treatment.target.clone()
     if name in ("skin", "neck"):
         # A grey picture has no colour of skin to keep, so it takes the reference's.
-        found[:, curves.TONE :].lerp_(graded.looks[:, curves.TONE :], grade.colourful[0])
+        found[:, curves.TONE :].lerp_(graded.curves[:, curves.TONE :], grade.colourful[0])
         target.lerp_(graded.target, grade.colourful[0])
         target[0] = graded.target[0]
     elif name in ("lips", "eyes", "brows", "beard") and skin is not None:
         # These take the reference's colour, at their own lightness beside the skin.
-        target[0] = matched.part.sites.mean[0] * skin.target[0] / skin.part.sites.mean[0].clamp(min=1)
+        target[0] = treatment.region.sites.mean[0] * skin.target[0] / skin.region.sites.mean[0].clamp(min=1)
     else:
-        return matched
+        return treatment
     # Pale and dark skin shade differently, so the reference's pattern of light is mixed with the face's own.
-    own = found[:, curves.PIVOT] / matched.part.sites.mean[0].clamp(min=1)
-    theirs = found[:, curves.LEVEL] / matched.target[0].clamp(min=1)
+    own = found[:, curves.PIVOT] / treatment.region.sites.mean[0].clamp(min=1)
+    theirs = found[:, curves.LEVEL] / treatment.target[0].clamp(min=1)
     found[:, curves.LEVEL] = (target[0] * own.lerp(theirs, RELIGHTING)).clamp(max=100)
-    found[:, curves.CONTRAST] = graded.looks[:, curves.CONTRAST]
-    return Matched(matched.part, found, target)
+    found[:, curves.CONTRAST] = graded.curves[:, curves.CONTRAST]
+    return Treatment(treatment.region, found, target)

@@ -1,4 +1,4 @@
-"""Turns the looks of a portrait's parts into a styled picture whose changes follow its own edges."""
+"""Turns the curves of a portrait's regions into a styled picture whose changes follow its own edges."""
 
 import torch
 import torch.nn.functional as F
@@ -10,7 +10,7 @@ from ..imaging.smoothing import EdgeAware, box
 from . import curves
 from .grade import Grade
 from .portrait import Portrait
-from .rules import Matched, match
+from .rules import Treatment, treatments
 
 LIGHT_REACH, LIGHT_EDGE = 20, 2.3
 COLOUR_REACH, COLOUR_EDGE = 13, 1.6
@@ -29,11 +29,11 @@ def styled(
 ) -> Tensor:
     """The content's small picture in the reference's look."""
     grades = Grade.of(content), Grade.of(reference)
-    matches = match(content, reference, grades, keep_complexion, content_mask, reference_mask)
-    if not matches:
+    decided = treatments(content, reference, grades, keep_complexion, content_mask, reference_mask)
+    if not decided:
         return content.image[:, :3]
     lab, ends = content.lab, grades[0].ends(grades[1])
-    shares = torch.cat([one.part.share for one in matches], dim=1) + 1e-6
+    shares = torch.cat([one.region.share for one in decided], dim=1) + 1e-6
     known = shares.sum(1, keepdim=True)
     shares = shares / known
     # Without a firmer hold, eyes and lips would be smoothed away into the skin around them.
@@ -47,14 +47,14 @@ def styled(
         return torch.cat([light(values[:, :of_light], hold), colour(values[:, of_light:], hold)], dim=1)
 
     field = lab.new_zeros(1, curves.TONE + curves.CHROMA, *size_of(lab))
-    for one, share in zip(matches, shares.split(1, dim=1), strict=True):
+    for one, share in zip(decided, shares.split(1, dim=1), strict=True):
         field.addcmul_(resample(_on_grid(one, content), size_of(lab)), share)
     field = smoothed(field, curves.TONE)
 
     # Smoothing and the tone curve move each part's mean; one more round moves it back.
-    counted = torch.cat([one.part.counted for one in matches])[:, 0].flatten(1)
+    counted = torch.cat([one.region.counted for one in decided])[:, 0].flatten(1)
     reached = counted @ curves.applied(field, lab, *ends)[0].flatten(1).T / counted.sum(1, keepdim=True)
-    missed = torch.stack([one.target for one in matches]) - reached
+    missed = torch.stack([one.target for one in decided]) - reached
     return from_lab(curves.applied(curves.shifted(field, smoothed(_mixed(shares, missed), 1)), lab, *ends))
 
 
@@ -63,11 +63,11 @@ def _mixed(shares: Tensor, rows: Tensor) -> Tensor:
     return (rows.T @ shares.flatten(2)).unflatten(2, size_of(shares))
 
 
-def _on_grid(one: Matched, content: Portrait) -> Tensor:
-    """A part's looks on the whole grid. Cells beside it take their neighbours', and the rest its mean."""
-    weighted = F.pad(one.looks, (0, 1), value=1) * one.part.sites.mass[:, None]
+def _on_grid(one: Treatment, content: Portrait) -> Tensor:
+    """A region's curves on the whole grid. Cells beside it take their neighbours', and the rest its mean."""
+    weighted = F.pad(one.curves, (0, 1), value=1) * one.region.sites.mass[:, None]
     cells = weighted.new_zeros(len(content.descriptors), weighted.shape[1])
-    cells[one.part.sites.cells] = weighted
+    cells[one.region.sites.cells] = weighted
     grid = cells.T.unflatten(1, content.grid)[None]
-    grid = 0.3 * grid + box(grid, 1) + 1e-3 * (weighted.sum(0) / one.part.sites.mass.sum())[:, None, None]
+    grid = 0.3 * grid + box(grid, 1) + 1e-3 * (weighted.sum(0) / one.region.sites.mass.sum())[:, None, None]
     return (grid[:, :-1] / grid[:, -1:]).contiguous()

@@ -1,4 +1,4 @@
-"""Steady mode: styles the frames of a clip without flicker, through fades and across cuts."""
+"""Steady mode: styles the frames of a video without flicker, through fades and across cuts."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

@@ -63,7 +63,7 @@ class Sites:
         drawn = kernel @ (other.sums * (scale / other.mass)[:, None])
         return drawn / drawn[:, :1]
 
-    def looks_from(self, other: "Sites", most_contrast: float) -> Tensor:
+    def curves_from(self, other: "Sites", most_contrast: float) -> Tensor:
         """Matching the part with itself in the same way cancels the blur of matching, and makes a self-match exact."""
         alike = self.likeness(self)
         both = torch.cat([self.drawn_from(self, alike), self.drawn_from(other, self.likeness(other))], dim=1)

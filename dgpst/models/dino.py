@@ -16,7 +16,7 @@ PATCH = 14
 WIDTH = 384
 CELLS = 1024
 """Every picture is seen as about this many patches, whatever its size and shape."""
-LAYERS = (6, 9, 12)
+FEATURE_LAYERS = (6, 9, 12)
 
 
 def grid_for(size: Size) -> Size:
@@ -40,13 +40,13 @@ class Dino(nn.Module):
         return cls(network.to(compute_dtype(device, precision)))
 
     def forward(self, image: Tensor) -> Tensor:
-        """The patch tokens of LAYERS side by side, as a BCHW grid on the network's device."""
+        """The patch tokens of FEATURE_LAYERS side by side, as a BCHW grid on the network's device."""
         rows, columns = grid_for(size_of(image))
         pixels = normalise(resize(image[:, :3], (rows * PATCH, columns * PATCH)), IMAGENET_MEAN, IMAGENET_STD)
         hidden = self.network(
             pixels.to(self.network.device, self.network.dtype), output_hidden_states=True
         ).hidden_states
-        tokens = torch.cat([self.network.layernorm(hidden[layer][:, 1:]) for layer in LAYERS], dim=-1)
+        tokens = torch.cat([self.network.layernorm(hidden[layer][:, 1:]) for layer in FEATURE_LAYERS], dim=-1)
         return tokens.float().transpose(1, 2).unflatten(2, (rows, columns))
 
     def last_layer(self, image: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Finds the parts of a portrait, and turns a map of parts into a label map."""
+"""The built-in parser: finds a portrait's regions."""
 
 from pathlib import Path
 
@@ -9,16 +9,16 @@ from torch import Tensor, nn
 from ..imaging.images import resample, resize, size_of
 from ..models.dino import Dino
 from ..settings import DINOV2, Precision
-from .head import PIXELS_PER_CELL, WEIGHTS, RegionHead
+from .head import HEAD_FILE, PIXELS_PER_CELL, RegionHead
 from .labels import LABELS, indices
 
 FACE = indices("skin", "beard", "glasses", "eyes", "brows", "mouth", "lips")
 SMALL_FACE = 0.26
-"""A face whose side is below this share of the picture's gets a closer look."""
+"""A face whose side is below this share of the picture's gets a second, closer pass."""
 MOST_FACES = 8
 MOST_ZOOM = 2.5
 CROP_FACES = 2.6
-"""The side of that closer look, in faces."""
+"""The side of that closer pass, in faces."""
 
 
 class RegionFinder(nn.Module):
@@ -28,7 +28,7 @@ class RegionFinder(nn.Module):
         super().__init__()
         self.dino = dino
         self.head = RegionHead()
-        self.head.load_state_dict(load_file(WEIGHTS))
+        self.head.load_state_dict(load_file(HEAD_FILE))
 
     @classmethod
     def load(cls, device: torch.device, dinov2: str | Path = DINOV2, precision: Precision = "auto") -> "RegionFinder":
@@ -36,23 +36,23 @@ class RegionFinder(nn.Module):
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
         """One picture's DINOv2 features, and each part's share of each pixel, on a finer grid if faces are small."""
-        features, parts = self._look(image)
-        faces = _small_faces(parts)
+        features, regions = self._find(image)
+        faces = _small_faces(regions)
         if not faces:
-            return features, parts
+            return features, regions
         rows, columns = size_of(features)
-        zoom = min(MOST_ZOOM, SMALL_FACE * (parts[0, 0].numel()) ** 0.5 / faces[0][2])
+        zoom = min(MOST_ZOOM, SMALL_FACE * (regions[0, 0].numel()) ** 0.5 / faces[0][2])
         cell = round(PIXELS_PER_CELL * zoom)
-        coarse = size_of(parts)
-        parts = resample(parts, (rows * cell, columns * cell))
+        coarse = size_of(regions)
+        regions = resample(regions, (rows * cell, columns * cell))
         for face in faces:
-            window = parts[_around(face, coarse, size_of(parts))]
-            closer = resample(self._look(image[_around(face, coarse, size_of(image))])[1], size_of(window))
-            down, across = (_ramp(side).to(parts) for side in size_of(window))
+            window = regions[_around(face, coarse, size_of(regions))]
+            closer = resample(self._find(image[_around(face, coarse, size_of(image))])[1], size_of(window))
+            down, across = (_ramp(side).to(regions) for side in size_of(window))
             window.lerp_(closer, down[:, None] * across)
-        return features, parts
+        return features, regions
 
-    def _look(self, image: Tensor) -> tuple[Tensor, Tensor]:
+    def _find(self, image: Tensor) -> tuple[Tensor, Tensor]:
         features = self.dino(image)
         rows, columns = size_of(features)
         pixels = resize(image[:, :3], (rows * PIXELS_PER_CELL, columns * PIXELS_PER_CELL)).to(features)
@@ -60,11 +60,11 @@ class RegionFinder(nn.Module):
         return features, logits.contiguous().softmax(1)
 
 
-def _small_faces(parts: Tensor) -> list[tuple[float, float, float]]:
+def _small_faces(regions: Tensor) -> list[tuple[float, float, float]]:
     """(row, column, side) of each small face, largest first. Specks beside a much larger face do not count."""
     from scipy import ndimage
 
-    found, count = ndimage.label((parts[0, FACE].sum(0) > 0.5).cpu().numpy())  # pyright: ignore[reportGeneralTypeIssues]
+    found, count = ndimage.label((regions[0, FACE].sum(0) > 0.5).cpu().numpy())  # pyright: ignore[reportGeneralTypeIssues]
     if not count:
         return []
     sides = torch.from_numpy(found).flatten().bincount()[1:].sqrt()
@@ -88,14 +88,14 @@ def _ramp(length: int) -> Tensor:
     return (torch.minimum(position, 1 - position) * 8).clamp(max=1)
 
 
-def to_labels(parts: Tensor, size: tuple[int, int]) -> Tensor:
+def to_labels(regions: Tensor, size: tuple[int, int]) -> Tensor:
     """B1HW CelebAMask-HQ numbers. A part with several numbers (left and right, say) takes the first."""
-    labels = torch.zeros(len(parts), 1, *size, dtype=torch.uint8, device=parts.device)
-    best = torch.zeros_like(labels, dtype=parts.dtype)
+    labels = torch.zeros(len(regions), 1, *size, dtype=torch.uint8, device=regions.device)
+    best = torch.zeros_like(labels, dtype=regions.dtype)
     for name, numbers in LABELS.items():
         if numbers:
             share = resample(
-                parts[:, indices(name, "beard") if name == "skin" else indices(name)].sum(1, keepdim=True), size
+                regions[:, indices(name, "beard") if name == "skin" else indices(name)].sum(1, keepdim=True), size
             )
             labels.masked_fill_(share > best, numbers[0])
             best = torch.maximum(best, share)

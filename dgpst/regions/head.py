@@ -7,10 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..models.dino import LAYERS, WIDTH
+from ..models.dino import FEATURE_LAYERS, WIDTH
 from .labels import PARTS
 
-WEIGHTS = Path(__file__).with_name("head.safetensors")
+HEAD_FILE = Path(__file__).with_name("head.safetensors")
 PIXELS_PER_CELL = 8
 
 
@@ -33,7 +33,7 @@ class RegionHead(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.read = nn.Conv2d(WIDTH * len(LAYERS), len(PARTS) + 20, 1)
+        self.read = nn.Conv2d(WIDTH * len(FEATURE_LAYERS), len(PARTS) + 20, 1)
         self.fine_pixels = _convolutions(3, 16)
         self.half_pixels = _convolutions(16, 16)
         self.half_size = nn.Sequential(_convolutions(len(PARTS) + 36, 32), _convolutions(32, 32, 32, dilation=2))

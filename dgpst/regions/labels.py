@@ -60,8 +60,8 @@ def read_labels(path: Path) -> Tensor:
     return torch.from_numpy(numbers).byte()[None, None]
 
 
-def painted(parts: Tensor, mask: Tensor, name: str) -> Tensor:
+def painted(regions: Tensor, mask: Tensor, name: str) -> Tensor:
     """The same parts, with what a mask of their size covers declared to be this one."""
-    result = parts * (1 - mask)
+    result = regions * (1 - mask)
     result[:, indices(name)] += mask
     return result

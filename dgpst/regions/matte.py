@@ -1,4 +1,4 @@
-"""Turns a map of parts into a mask whose soft edge is the picture's own."""
+"""Turns a picture's regions into a mask whose soft edge is the picture's own."""
 
 from collections.abc import Sequence
 
@@ -17,18 +17,18 @@ TELLING_CONTRAST = 0.25
 FLOOR = 0.05
 
 
-def matte(parts: Tensor, names: Sequence[str], image: Tensor) -> Tensor:
+def matte(regions: Tensor, parts: Sequence[str], image: Tensor) -> Tensor:
     """A mask of these parts at one picture's own size. Beyond its soft edge it is exactly 0."""
-    mask = parts[:, indices(*dict.fromkeys(names))].sum(1, keepdim=True).clamp(0, 1)
+    mask = regions[:, indices(*dict.fromkeys(parts))].sum(1, keepdim=True).clamp(0, 1)
     if size_of(mask) == size_of(image) and torch.equal(mask, mask.round()):
         # A label map of the picture's size already says it all.
         return mask.to(image)
     image = hide(image)
     small = resample(image[:, :3], size_of(mask)).to(mask)
     outline = LocalMap.fit(small, mask, radius=1, edge=0.02)
-    strands, trust = _strands(small, mask, parts[:, indices("hair")])
+    strands, trust = _strands(small, mask, regions[:, indices("hair")])
     # An eye or a brow beside the hair is as dark as it is.
-    features = parts[:, indices("eyes", "brows", "lips", "mouth", "glasses")].sum(1, keepdim=True)
+    features = regions[:, indices("eyes", "brows", "lips", "mouth", "glasses")].sum(1, keepdim=True)
     trust = trust * (1 - 4 * box(features, 3)).clamp(min=0)
     both = LocalMap(torch.cat([outline.coefficients, strands, trust]))
     result = image.new_empty(1, 1, *size_of(image))

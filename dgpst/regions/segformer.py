@@ -1,4 +1,4 @@
-"""Parts from a SegFormer face parser, in place of the built-in ones."""
+"""Regions from a SegFormer face parser, in place of the built-in ones."""
 
 from pathlib import Path
 from typing import Any

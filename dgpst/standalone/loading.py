@@ -15,7 +15,7 @@ from diffusers.schedulers.scheduling_ddim import DDIMScheduler
 from torch import Tensor, nn
 from transformers import AutoModel, CLIPVisionConfig, CLIPVisionModel
 
-from ..diffusion.adapter import LAYERS, Adapter
+from ..diffusion.adapter import ATTENTION_LAYERS, Adapter
 from ..diffusion.checkpoint import (
     SD_SOURCE,
     Checkpoint,
@@ -244,7 +244,7 @@ def _stable_diffusion(
 def _check_unet(pipeline: Any, checkpoint: str | Path, adapter: Adapter | None) -> None:
     config, layers = pipeline.unet.config, len(pipeline.unet.attn_processors) // 2
     found = config.in_channels, config.cross_attention_dim, pipeline.scheduler.config.prediction_type
-    if found != (4, adapter.width if adapter else found[1], "epsilon") or layers != len(LAYERS):
+    if found != (4, adapter.width if adapter else found[1], "epsilon") or layers != len(ATTENTION_LAYERS):
         raise InputError(
             f"{checkpoint} has {found[0]} input channels, {layers} layers of {found[1]}-wide prompts and "
             f"{found[2]} prediction; a plain SD 1.5 model is needed, such as the one at {SD_SOURCE}."

@@ -25,7 +25,7 @@ from ..standalone.loading import Base
 from ..standalone.networks import Networks
 from ..standalone.pipeline import DiffusionEngine
 from .batches import Batch, Batches, Latents
-from .stages import Matching, Painting, Stage
+from .stages import SemanticStage, Stage, StyleStage
 from .start import first_weights
 from .state import RunFolder
 
@@ -94,7 +94,7 @@ def _stage(recipe: Recipe, inputs: Inputs, device: torch.device, dtype: torch.dt
     if recipe.checkpointing:
         networks.unet.enable_gradient_checkpointing()
         networks.controlnet.enable_gradient_checkpointing()
-    return Matching(networks, recipe, lpips) if recipe.stage == 1 else Painting(networks)
+    return SemanticStage(networks, recipe, lpips) if recipe.stage == 1 else StyleStage(networks)
 
 
 class _Run:
@@ -110,13 +110,13 @@ class _Run:
         self.accelerator, self.batches, self.latents, self.folder = accelerator, batches, latents, folder
         self.recipe, self.networks = folder.recipe, stage.networks
         optimizer = torch.optim.AdamW(stage.trained.parameters(), self.recipe.lr, weight_decay=WEIGHT_DECAY, fused=True)
-        self.parts: dict[str, Any] = {"trained": stage.trained, "optimizer": optimizer}
-        self.parts |= {"scaler": accelerator.scaler} if accelerator.scaler else {}
+        self.saved: dict[str, Any] = {"trained": stage.trained, "optimizer": optimizer}
+        self.saved |= {"scaler": accelerator.scaler} if accelerator.scaler else {}
         self.step = state["step"] if state else 0
         while state and state["parts"]:
             name, stored = state["parts"].popitem()
-            if name in self.parts:
-                self.parts[name].load_state_dict(stored)
+            if name in self.saved:
+                self.saved[name].load_state_dict(stored)
         self.model, self.optimizer = accelerator.prepare(stage, optimizer)
         self.board = None
         if accelerator.is_main_process:
@@ -189,9 +189,9 @@ class _Run:
 
     def _save(self) -> None:
         if self.board:
-            self._check_finite(self.parts["trained"].parameters())
-            parts = {name: part.state_dict() for name, part in self.parts.items()}
-            self.folder.save(self.step, parts, self.networks.checkpoint())
+            self._check_finite(self.saved["trained"].parameters())
+            states = {name: saved.state_dict() for name, saved in self.saved.items()}
+            self.folder.save(self.step, states, self.networks.checkpoint())
 
     def _show(self) -> None:
         """The first two pictures, the warp of one onto the other and, in stage 2, the transfer."""

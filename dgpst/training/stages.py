@@ -37,7 +37,7 @@ class Stage(nn.Module):
         return F.mse_loss(self.networks.noise(z, timesteps, self.text, prompt, *control), noise)
 
 
-class Matching(Stage):
+class SemanticStage(Stage):
     """Stage 1: the semantic adapter."""
 
     def __init__(self, networks: Networks, recipe: Recipe, lpips: nn.Module | None) -> None:
@@ -61,7 +61,7 @@ class Matching(Stage):
         return losses
 
 
-class Painting(Stage):
+class StyleStage(Stage):
     """Stage 2: the ControlNet and the style adapter, with each picture as its own content and style."""
 
     def __init__(self, networks: Networks) -> None:

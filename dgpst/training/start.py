@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..diffusion.adapter import LAYERS
+from ..diffusion.adapter import ATTENTION_LAYERS
 from ..diffusion.checkpoint import Checkpoint, Weights
 from ..errors import InputError
 from ..models.identify import read_or_advise
@@ -33,7 +33,7 @@ def first_weights(base: Base, ip_adapter: Path | None, seed: int) -> Checkpoint:
         )
         controlnet = blank_controlnet(unet, copy_unet=True)
     semantic = projection.state_dict(prefix="proj.")
-    for layer in LAYERS:
+    for layer in ATTENTION_LAYERS:
         attention = unet.get_submodule(list(names)[layer].removesuffix(".processor"))
         semantic |= {f"to_k.{layer}.weight": attention.to_k.weight, f"to_v.{layer}.weight": attention.to_v.weight}
     style = _ip_adapter(ip_adapter, semantic) if ip_adapter else semantic

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ..diffusion.checkpoint import OWN_NAME, SUFFIXES, Checkpoint, check_version, read_weights, save_checkpoint
+from ..diffusion.checkpoint import OWN_NAME, WEIGHT_SUFFIXES, Checkpoint, check_version, read_weights, save_checkpoint
 from ..errors import InputError
 from ..files.atomic import PARTIAL, replacing
 from ..settings import Recipe
@@ -29,7 +29,7 @@ class RunFolder:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file; --out is a folder for the weights.")
         if not file.exists():
-            if taken := [path for path in self.path.glob("*") if path.suffix.lower() in SUFFIXES]:
+            if taken := [path for path in self.path.glob("*") if path.suffix.lower() in WEIGHT_SUFFIXES]:
                 raise InputError(f"{self.path} already holds weights ({taken[0].name}); choose a new folder.")
             return None
         if not resume:
@@ -44,9 +44,9 @@ class RunFolder:
                 )
         return state
 
-    def save(self, step: int, parts: dict[str, Any], weights: Checkpoint) -> None:
+    def save(self, step: int, states: dict[str, Any], weights: Checkpoint) -> None:
         """The state goes first, so that wherever this is cut off, a resumed run can write the weights again."""
-        state = {"version": STATE_VERSION, "step": step, "recipe": self._fixed(), "parts": parts}
+        state = {"version": STATE_VERSION, "step": step, "recipe": self._fixed(), "parts": states}
         with replacing(self.path / STATE_NAME, RuntimeError) as partial:
             torch.save(state, partial)
         save_checkpoint(weights, self.path / OWN_NAME, {"stage": str(self.recipe.stage), "step": str(step)})

@@ -12,7 +12,7 @@ from comfy.model_patcher import ModelPatcher, set_model_options_patch_replace
 from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
-from ...dgpst.diffusion.adapter import LAYERS, ImagePrompt
+from ...dgpst.diffusion.adapter import ATTENTION_LAYERS, ImagePrompt
 from ...dgpst.imaging.images import check_each, resample
 from .guard import guarded
 
@@ -20,7 +20,7 @@ Handler = Callable[[Tensor, Tensor, Tensor, dict[str, Any]], Tensor]
 
 BLOCKS = dict(
     zip(
-        LAYERS,
+        ATTENTION_LAYERS,
         [*(("input", n) for n in (1, 2, 4, 5, 7, 8)), *(("output", n) for n in range(3, 12)), ("middle", 0)],
         strict=True,
     )

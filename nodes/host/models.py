@@ -66,7 +66,7 @@ def _transformers_folders(kind: str) -> dict[str, Path]:
 def dinov2_input() -> io.Combo.Input:
     return io.Combo.Input(
         "dinov2",
-        options=list(dict.fromkeys([DINOV2, *_transformers_folders(folders.DINOV2)])),
+        options=list(dict.fromkeys([DINOV2, *_transformers_folders(folders.DINOV2_FOLDER)])),
         default=DINOV2,
         tooltip="The network that matches the pictures: fetched once by name (88 MB), or a folder in models/dinov2.",
     )
@@ -74,9 +74,9 @@ def dinov2_input() -> io.Combo.Input:
 
 def instant_engine(dinov2: str) -> InstantEngine:
     """The engine, with its networks on the device."""
-    folder = _transformers_folders(folders.DINOV2).get(dinov2)
+    folder = _transformers_folders(folders.DINOV2_FOLDER).get(dinov2)
     if folder is None and dinov2 != DINOV2:
-        raise folders.missing_folder(folders.DINOV2, dinov2, f"choose {DINOV2}, which is fetched on first use")
+        raise folders.missing_folder(folders.DINOV2_FOLDER, dinov2, f"choose {DINOV2}, which is fetched on first use")
     managed, engine = _instant(folder or dinov2)
     managed.loaded()
     return engine
@@ -89,11 +89,11 @@ def _instant(source: str | Path) -> tuple[Managed, InstantEngine]:
 
 
 def parser_names() -> list[str]:
-    return list(dict.fromkeys([segformer.NAME, *_transformers_folders(folders.PARSERS)]))
+    return list(dict.fromkeys([segformer.NAME, *_transformers_folders(folders.PARSERS_FOLDER)]))
 
 
 def load_parser(name: str) -> segformer.FaceParser:
-    return _parser(_transformers_folders(folders.PARSERS).get(name, name)).loaded()
+    return _parser(_transformers_folders(folders.PARSERS_FOLDER).get(name, name)).loaded()
 
 
 @lru_cache(maxsize=1)

@@ -24,7 +24,7 @@ from dgpst.imaging.images import resize, to_working_size
 from dgpst.regions.matte import matte
 
 SIZES = {"333x250": (333, 250), "5471x3647": (5471, 3647)}
-CLIP_FRAMES, CLIP_SIZE = 8, (360, 640)
+VIDEO_FRAMES, VIDEO_SIZE = 8, (360, 640)
 Work = Callable[[Tensor], Any]
 
 
@@ -78,12 +78,12 @@ def _run(content: Tensor, reference: Tensor, folder: Path) -> None:
         "Instant transfer": (*transfer(), ("transfer",)),
         "Keep complexion": (*transfer(keep_complexion=True), ("transfer", "--keep-complexion")),
         "Regions": (
-            lambda x: matte(engine.analyse(x).parts, ["hair"], x),
+            lambda x: matte(engine.analyse(x).regions, ["hair"], x),
             lambda x: node("PortraitRegions", image=x.movedim(1, -1), hair=True),
             ("regions",),
         ),
         "Hair only": (
-            lambda x: engine.transfer(x, reference, content_mask=matte(engine.analyse(x).parts, ["hair"], x)),
+            lambda x: engine.transfer(x, reference, content_mask=matte(engine.analyse(x).regions, ["hair"], x)),
             lambda x: transfer(content_mask=node("PortraitRegions", image=x.movedim(1, -1), hair=True)[0])[1](x),
             ("transfer", "--only", "hair"),
         ),
@@ -105,8 +105,8 @@ def _run(content: Tensor, reference: Tensor, folder: Path) -> None:
     for name, (api, in_node, arguments) in features.items():
         for label, size in SIZES.items():
             row(name, label, seconds(api, size), seconds(in_node, size), command(size, *arguments) if arguments else "")
-    clip = (seconds(work, CLIP_SIZE, CLIP_FRAMES) for work in transfer(steady=True))
-    row(f"Steady clip of {CLIP_FRAMES}", "x".join(map(str, CLIP_SIZE)), *clip, "")
+    video = (seconds(work, VIDEO_SIZE, VIDEO_FRAMES) for work in transfer(steady=True))
+    row(f"Steady video of {VIDEO_FRAMES}", "x".join(map(str, VIDEO_SIZE)), *video, "")
 
 
 def _like(styled: Tensor, original: Tensor) -> Tensor:

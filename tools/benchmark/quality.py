@@ -46,7 +46,7 @@ def overlaps(engine: InstantEngine, photos: list[Path]) -> np.ndarray:
     counts = np.zeros((2, len(scores.REGIONS)))
     for photo in tqdm(photos, desc="regions", leave=False):
         image = pixels(Image.open(photo))
-        both = to_labels(engine.analyse(image).parts, size_of(image))[0, 0].cpu().numpy(), labels(photo)
+        both = to_labels(engine.analyse(image).regions, size_of(image))[0, 0].cpu().numpy(), labels(photo)
         for index, numbers in enumerate(scores.REGIONS.values()):
             found, true = (np.isin(x, numbers) for x in both)
             counts[:, index] += (found & true).sum(), (found | true).sum()

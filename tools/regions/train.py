@@ -12,7 +12,7 @@ from variations import load_exemplars, variation
 from dgpst.imaging.images import resample, resize
 from dgpst.models.devices import best_device, compute_dtype
 from dgpst.models.dino import Dino
-from dgpst.regions.head import PIXELS_PER_CELL, WEIGHTS, RegionHead
+from dgpst.regions.head import HEAD_FILE, PIXELS_PER_CELL, RegionHead
 from dgpst.regions.labels import PARTS
 from dgpst.settings import DINOV2
 
@@ -31,10 +31,10 @@ def samples(device: torch.device) -> list[Sample]:
     dino, exemplars = Dino.load(DINOV2, device).to(device), load_exemplars()
     made = []
     for seed in trange(PICTURES, desc="variations"):
-        image, parts = variation(exemplars, seed)
+        image, regions = variation(exemplars, seed)
         features = dino(image).cpu()
         size = (features.shape[-1] * PIXELS_PER_CELL,) * 2
-        shares = (resample(parts, size).clamp(0, 1) * 255).round().byte()
+        shares = (resample(regions, size).clamp(0, 1) * 255).round().byte()
         made.append((features.bfloat16(), resize(image, size).bfloat16(), shares))
     return made
 
@@ -79,4 +79,4 @@ def train(data: list[Sample], device: torch.device) -> RegionHead:
 if __name__ == "__main__":
     device = best_device()
     trained = train(samples(device), device)
-    save_file({name: value.cpu().contiguous() for name, value in trained.state_dict().items()}, WEIGHTS)
+    save_file({name: value.cpu().contiguous() for name, value in trained.state_dict().items()}, HEAD_FILE)

@@ -37,10 +37,10 @@ Y, X = torch.meshgrid(*[torch.arange(SIDE) + 0.5] * 2, indexing="ij")
 @dataclass
 class Portrait:
     lab: Tensor
-    parts: Tensor
+    regions: Tensor
 
     def mask(self, *names: str) -> Tensor:
-        return self.parts[:, indices(*names)].sum(1, keepdim=True)
+        return self.regions[:, indices(*names)].sum(1, keepdim=True)
 
     def spot(self, *names: str) -> tuple[float, float, float, float]:
         """The centre (x, y) and the half width and height of these parts."""
@@ -56,8 +56,8 @@ class Portrait:
 
     def paint(self, alpha: Tensor, lab: Tensor, part: str) -> None:
         self.lab = torch.lerp(self.lab, lab.expand_as(self.lab), alpha)
-        self.parts = self.parts * (1 - alpha)
-        self.parts[:, indices(part)] += alpha
+        self.regions = self.regions * (1 - alpha)
+        self.regions[:, indices(part)] += alpha
 
     def recolour(self, colour: Tensor, contrast: float, *names: str) -> None:
         self.lab = torch.lerp(self.lab, (self.lab - self.mean(*names)) * contrast + colour, self.mask(*names))
@@ -73,9 +73,9 @@ def load_exemplars() -> list[Portrait]:
         name = path.stem.removeprefix("dgpst_")
         labels = torch.from_numpy(np.array(Image.open(HERE / f"exemplars/{name}.labels.png")))[None, None]
         image = pixels(Image.open(path))
-        parts = from_labels(labels)
-        parts[:, indices("beard")] = (labels == BEARD).float()
-        exemplars.append(Portrait(to_lab(resize(image, (labels.shape[2], labels.shape[3]))), parts))
+        regions = from_labels(labels)
+        regions[:, indices("beard")] = (labels == BEARD).float()
+        exemplars.append(Portrait(to_lab(resize(image, (labels.shape[2], labels.shape[3]))), regions))
     return exemplars
 
 
@@ -114,7 +114,7 @@ def closed_mouth(source: Portrait) -> Portrait:
     offset = rows - middle
     v = rows + (offset * 1.5).tanh() * gap / 2 * torch.exp(-((offset / (5 * half_height)) ** 2))
     grid = torch.stack([((torch.arange(width) + 0.5) / width).expand_as(v), v / height], dim=-1)[None] * 2 - 1
-    portrait = Portrait(*(F.grid_sample(x, grid, align_corners=False) for x in (source.lab, source.parts)))
+    portrait = Portrait(*(F.grid_sample(x, grid, align_corners=False) for x in (source.lab, source.regions)))
     seam = torch.exp(-((offset / (0.2 * half_height)) ** 2)) * (gap > 0)
     portrait.paint(torch.maximum(seam, portrait.mask("mouth")), source.mean("lips") * 0.5, "lips")
     return portrait
@@ -142,7 +142,7 @@ def reframe(source: Portrait, rng: Random, face_height: float) -> Portrait:
         )
     height, width = source.lab.shape[-2:]
     grid = torch.stack([u / width, v / height], dim=-1)[None] * 2 - 1
-    layers = torch.cat([source.lab, source.parts], dim=1)
+    layers = torch.cat([source.lab, source.regions], dim=1)
     if unit > 1.5:
         layers = resample(layers, (round(height / unit), round(width / unit)))
     layers = F.grid_sample(layers, grid, padding_mode="reflection", align_corners=False)
@@ -301,7 +301,7 @@ def backdrop(exemplars: list[Portrait], rng: Random) -> Tensor:
         side = round(min(height, width) * rng.uniform(0.12, 1))
         top, left = rng.randint(0, height - side), rng.randint(0, width - side)
         window = (..., slice(top, top + side), slice(left, left + side))
-        if source.parts[window][:, 0].mean() > 0.97:
+        if source.regions[window][:, 0].mean() > 0.97:
             lab = resample(source.lab[window], (SIDE, SIDE)).rot90(rng.randrange(4), (2, 3))
             return blur(torch.lerp(lab, any_colour(rng), rng.uniform(0, 0.7)), 1 + rng.random() ** 3 * 25)
 
@@ -331,7 +331,7 @@ def new_medium(image: Tensor, rng: Random) -> Tensor:
 
 
 def variation(exemplars: list[Portrait], seed: int) -> tuple[Tensor, Tensor]:
-    """One picture and its map of PARTS, SIDE pixels square."""
+    """One picture and its regions, SIDE pixels square."""
     rng = Random(seed)
     torch.manual_seed(seed)
     face_height = rng.uniform(0.42, 0.8) if rng.random() < 0.68 else math.exp(rng.uniform(-2.6, -0.85))
@@ -354,4 +354,4 @@ def variation(exemplars: list[Portrait], seed: int) -> tuple[Tensor, Tensor]:
             change(portrait, rng)
     if rng.random() < 0.03:
         portrait.paint(torch.ones(1, 1, SIDE, SIDE), backdrop(exemplars, rng), "background")
-    return new_medium(from_lab(portrait.lab), rng), portrait.parts
+    return new_medium(from_lab(portrait.lab), rng), portrait.regions
