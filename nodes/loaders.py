@@ -5,13 +5,15 @@ from pathlib import Path
 from comfy_api.latest import io
 
 from ..dgpst.diffusion import checkpoint
+from ..dgpst.models.sources import DGPST_SOURCE
+from ..dgpst.models.weights import WEIGHT_SUFFIXES
 from .host import controlnet, folders
 from .host.models import Adapters, managed_adapter
 from .sockets import CATEGORY, AdaptersSocket
 
 
 def _weight_folders() -> dict[str, Path]:
-    return folders.model_folders(folders.WEIGHTS_FOLDER, lambda file: file.suffix.lower() in checkpoint.WEIGHT_SUFFIXES)
+    return folders.model_folders(folders.WEIGHTS_FOLDER, lambda file: file.suffix.lower() in WEIGHT_SUFFIXES)
 
 
 class WeightsLoader(io.ComfyNode):
@@ -39,15 +41,13 @@ class WeightsLoader(io.ComfyNode):
     def validate_inputs(cls, weights: str) -> bool | str:
         if weights in _weight_folders():
             return True
-        return str(
-            folders.missing_folder(folders.WEIGHTS_FOLDER, weights, f"put the folder from {checkpoint.SOURCE} there")
-        )
+        return str(folders.missing_folder(folders.WEIGHTS_FOLDER, weights, f"put the folder from {DGPST_SOURCE} there"))
 
     @classmethod
     def fingerprint_inputs(cls, weights: str) -> list[int]:
         """A training run may have saved newer weights there."""
         files = _weight_folders()[weights].iterdir()
-        return sorted(file.stat().st_mtime_ns for file in files if file.suffix.lower() in checkpoint.WEIGHT_SUFFIXES)
+        return sorted(file.stat().st_mtime_ns for file in files if file.suffix.lower() in WEIGHT_SUFFIXES)
 
     @classmethod
     def execute(cls, weights: str) -> io.NodeOutput:

@@ -9,9 +9,11 @@ import torch
 from comfy_api.latest import io
 from torch import Tensor
 
+from ..dgpst.files.labels import read_labels
 from ..dgpst.imaging.images import item, paired_count, resample, size_of
-from ..dgpst.regions.labels import PARTS, from_labels, painted, read_labels
+from ..dgpst.regions.labels import from_labels, painted
 from ..dgpst.regions.matte import matte
+from ..dgpst.regions.parts import PARTS
 from ..dgpst.settings import DINOV2
 from .host import folders
 from .host.models import dinov2_input, instant_engine, load_parser, parser_names
@@ -19,21 +21,6 @@ from .sockets import CATEGORY, RegionsSocket, from_image, from_mask, to_mask, tr
 
 BUILT_IN = "built-in"
 NO_FILE = "none"
-CHOICES = {
-    "background": "The backdrop.",
-    "skin": "The face's skin. Add ears and neck for all skin.",
-    "hair": "The hair of the head.",
-    "lips": "Both lips, without the teeth.",
-    "eyes": "Whites and irises.",
-    "brows": "Both eyebrows.",
-    "neck": "The neck, and other bare skin below the face.",
-    "clothes": "What is worn below the head.",
-    "ears": "Both ears.",
-    "mouth": "The teeth, and what else shows between the lips.",
-    "hat": "What is worn on the head.",
-    "glasses": "Frames, and dark lenses.",
-    "beard": "A beard or moustache. Stubble is skin.",
-}
 
 
 def _finder(parser: str, dinov2: str) -> Callable[[Tensor], Tensor]:
@@ -53,7 +40,10 @@ class PortraitRegions(io.ComfyNode):
             description="A mask of the chosen parts of a portrait, and the map of all its parts.",
             inputs=[
                 io.Image.Input("image", tooltip="A portrait."),
-                *(io.Boolean.Input(name, default=name == "hair", tooltip=text) for name, text in CHOICES.items()),
+                *(
+                    io.Boolean.Input(name, default=name == "hair", tooltip=part.description)
+                    for name, part in PARTS.items()
+                ),
                 io.Combo.Input(
                     "parser",
                     options=[BUILT_IN, *parser_names()],
@@ -107,7 +97,7 @@ class PortraitRegions(io.ComfyNode):
             assert parts is not None
             if mask is not None:
                 parts = painted(parts, resample(item(mask, index), size_of(parts)).to(parts), mask_is)
-            masks.append(matte(parts, [name for name in CHOICES if chosen.get(name)], one))
+            masks.append(matte(parts, [name for name in PARTS if chosen.get(name)], one))
             maps.append(resample(parts, size_of(maps[0] if maps else parts)).cpu())
             progress.update(1)
         return io.NodeOutput(to_mask(torch.cat(masks)), torch.cat(maps))

@@ -20,7 +20,7 @@ sys.path.append(str(TESTS))
 from locations import FULL_ORACLE, ORACLE  # noqa: E402
 from support import example  # noqa: E402
 
-COMFYUI = import_module("comfyui").find_comfyui()
+COMFYUI = import_module("comfyui").COMFYUI
 # ComfyUI goes first and this checkout last, because both have a top-level `nodes`.
 sys.path[:] = [*([str(COMFYUI)] if COMFYUI else []), *(p for p in sys.path if Path(p).resolve() != ROOT), str(ROOT)]
 

@@ -18,8 +18,10 @@ def example(name):
 
 def exemplar_mask(name, image, *parts):
     """A mask of an example's parts, from the exemplars' label maps."""
+    from dgpst.files.labels import read_labels
     from dgpst.imaging.images import resample, size_of
-    from dgpst.regions.labels import from_labels, indices, read_labels
+    from dgpst.regions.labels import from_labels
+    from dgpst.regions.parts import indices
 
     labels = from_labels(read_labels(ROOT / f"tools/regions/exemplars/{name}.labels.png"))
     return resample(labels[:, indices(*parts)].sum(1, keepdim=True), size_of(image))

@@ -10,7 +10,7 @@ from PIL import Image
 from support import bchw, bhwc, cie76, example, exemplar_mask, mean_lab, no_float64, seeded, tiny_parser
 
 from dgpst.imaging.images import resize
-from dgpst.regions.labels import PARTS
+from dgpst.regions.parts import PARTS
 
 BLANK = torch.zeros(1, 64, 64)
 

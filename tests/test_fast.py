@@ -13,8 +13,8 @@ from dgpst import DiffusionEngine, Settings
 from dgpst.diffusion import ddim, kernels
 from dgpst.diffusion.latent_init import initial_latent
 from dgpst.models.devices import has_bf16
+from dgpst.standalone.offloading import leave_in_file, leave_off_card
 from dgpst.standalone.replay import Replays
-from dgpst.standalone.tuning import stream
 
 SCHEDULE = ddim.Schedule.build(TABLE, 10, 30, "authors")
 FREQUENCIES = torch.fft.fftfreq(32)
@@ -123,10 +123,23 @@ def test_a_replayed_pass_follows_new_pictures_and_strengths(tiny_engine, astrona
         assert replays.recordings == recordings
 
 
-def test_a_streamed_encoder_computes_on_the_device_and_leaves_nothing_there(tiny):
+def test_an_encoder_left_in_its_file_holds_nothing_and_gives_the_same(tiny):
     from transformers import CLIPVisionModel
 
-    encoder = CLIPVisionModel.from_pretrained(tiny / "encoder")
-    stream(encoder, torch.device("meta"))
-    assert encoder(torch.empty(1, 3, 28, 28, device="meta")).last_hidden_state.is_meta
-    assert all(weight.is_cpu for weight in encoder.parameters())
+    encoder, pixels = CLIPVisionModel.from_pretrained(tiny / "encoder", dtype=torch.bfloat16), seeded(1, 3, 28, 28)
+    expected = encoder(pixels).last_hidden_state
+    leave_in_file(encoder, tiny / "encoder/model.safetensors", "")
+    for _ in range(2):
+        assert torch.equal(encoder(pixels).last_hidden_state, expected)
+        assert all(weight.is_meta for weight in encoder.parameters())
+
+
+def test_an_encoder_left_off_the_card_computes_there_from_pinned_memory(tiny, monkeypatch):
+    from transformers import CLIPVisionModel
+
+    encoder, pinned = CLIPVisionModel.from_pretrained(tiny / "encoder"), []
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: pinned.append(tensor) or tensor.clone())
+    expected = encoder(seeded(1, 3, 28, 28)).last_hidden_state
+    leave_off_card(encoder, torch.device("cpu"))
+    assert torch.equal(encoder(seeded(1, 3, 28, 28)).last_hidden_state, expected)
+    assert all(weight.is_meta for weight in encoder.parameters()) and len(pinned) == len(encoder.state_dict())

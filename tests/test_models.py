@@ -15,14 +15,15 @@ import torch
 from safetensors.torch import save
 from support import tiny_adapters, tiny_controlnet
 
-from dgpst.diffusion.checkpoint import SOURCE
 from dgpst.models.identify import SD_CONFIG_FILES
+from dgpst.models.sources import DGPST_SOURCE
 
 SD = "stable-diffusion-v1-5/stable-diffusion-v1-5"
 COMMIT = "0" * 40
 SD15 = save(
     {
         "model.diffusion_model.input_blocks.0.0.weight": torch.zeros(1, 4),
+        **{f"model.diffusion_model.{n}.attn2.to_k.weight": torch.zeros(1, 768) for n in range(16)},
         "first_stage_model.decoder.conv_in.weight": torch.zeros(1),
         "cond_stage_model.transformer.text_model.final_layer_norm.weight": torch.zeros(1),
     }
@@ -59,7 +60,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def answer(self, url):
         hub, drive = self.server.hub, self.server.drive
-        if url.path == "/embeddedfolderview" and parse_qs(url.query)["id"] == [SOURCE.rpartition("/")[2]]:
+        if url.path == "/embeddedfolderview" and parse_qs(url.query)["id"] == [DGPST_SOURCE.rpartition("/")[2]]:
             links = (
                 f'<a href="https://drive.google.com/file/d/{n:025}/view">{name}</a>' for n, name in enumerate(drive)
             )

@@ -4,9 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any, get_args
 
+from ..regions.parts import PARTS
 from ..settings import DEFAULTS, DINOV2, FULL, PAPER_STEPS, SIZE, USUAL_NETWORKS, VARIANTS, Precision, Preset, Recipe
-
-PARTS_HELP = "any of background, skin, ears, neck, hair, beard, lips, mouth, eyes, brows, clothes, hat, glasses"
 
 
 def _names(text: str) -> list[str]:
@@ -45,7 +44,7 @@ def _transfer(transfer: argparse.ArgumentParser, example: bool = False) -> None:
     add("--size", type=int, default=SIZE, metavar="N", help="working short side, default %(default)s; 0 keeps its own")
 
     add = transfer.add_argument_group("regions").add_argument
-    add("--only", type=_names, metavar="PARTS", help=f"change only these, as in hair,lips: {PARTS_HELP}")
+    add("--only", type=_names, metavar="PARTS", help=f"change only these, as in hair,lips: any of {', '.join(PARTS)}")
     add("--mask", type=Path, metavar="FILE", help="change only what is white in this picture")
     add("--reference-mask", type=Path, metavar="FILE", help="take colour only from what is white in this picture")
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from ..diffusion.adapter import CLIP_SOURCE
-from ..diffusion.checkpoint import SD_SOURCE, SOURCE, WEIGHT_SUFFIXES, load_checkpoint
+from ..diffusion.checkpoint import load_checkpoint
 from ..errors import InputError
 from ..models.hub import cached_folder
-from ..models.identify import SD_CONFIG_FILES, SD_REPOSITORY, VIT_H_WIDTH, check_sd15_file, clip_width
+from ..models.identify import SD_CONFIG_FILES, VIT_H_WIDTH, check_sd15_file, clip_width
+from ..models.sources import CLIP_SOURCE, DGPST_SOURCE, SD_REPOSITORY, SD_SOURCE, STRONGER_SOURCE
+from ..models.weights import WEIGHT_SUFFIXES
 from ..settings import DINOV2
 
-STRONGER_SOURCE = "drive.google.com/drive/folders/1Bn2Rthorw3noox5FCTykj7td5I5lbYr1"
 STAGING = ".dgpst-download"
 """In the models folder. A download that was cut off goes on from here, where no loader looks."""
 
@@ -136,7 +136,9 @@ MODELS: dict[str, Model | CachedModel] = {
         _check_vit_h,
         partial(_from_hub, "h94/IP-Adapter", "models/image_encoder/model.safetensors"),
     ),
-    "dgpst": Model(SOURCE, "dgpst", "CelebA_default", _weight_folders, load_checkpoint, partial(_from_drive, SOURCE)),
+    "dgpst": Model(
+        DGPST_SOURCE, "dgpst", "CelebA_default", _weight_folders, load_checkpoint, partial(_from_drive, DGPST_SOURCE)
+    ),
     "dgpst-stronger": Model(
         STRONGER_SOURCE,
         "dgpst",

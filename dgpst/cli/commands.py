@@ -13,9 +13,9 @@ from tqdm import tqdm
 from ..errors import InputError
 from ..files.pictures import check_writable, read_mask, read_picture, write_picture
 from ..imaging.images import check_size, product, size_of
-from ..regions.finder import to_labels
-from ..regions.labels import indices
+from ..regions.labels import to_labels
 from ..regions.matte import matte
+from ..regions.parts import indices
 from ..settings import DEFAULTS, Amounts, Progress, Settings
 from .engines import NEEDED, Models, UnusableModelError, check_diffusion_files
 from .jobs import Job, plan

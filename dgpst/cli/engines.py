@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING
 
 from torch import Tensor
 
-from ..diffusion.adapter import CLIP_SOURCE
-from ..diffusion.checkpoint import SD_SOURCE, SOURCE
 from ..errors import InputError
 from ..evaluation.perceptual import Source
 from ..instant.engine import InstantEngine
 from ..models.devices import best_device
+from ..models.sources import CLIP_SOURCE, DGPST_SOURCE, SD_SOURCE
 from ..regions.segformer import FaceParser
 from ..settings import USUAL_NETWORKS
 from .extras import require
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
 NEEDED = {
     "checkpoint": f"--checkpoint (SD 1.5, from {SD_SOURCE})",
     "clip_vision": f"--clip-vision (CLIP ViT-H/14, from {CLIP_SOURCE})",
-    "weights": f"--weights (the authors' folder, from {SOURCE})",
+    "weights": f"--weights (the authors' folder, from {DGPST_SOURCE})",
 }
 
 

@@ -18,7 +18,7 @@ from ..files.dataset import Example, find_examples
 from ..files.pictures import pictures_in, read_picture, write_picture
 from ..imaging.images import Size, check_size, resize, size_of, to_working_size
 from ..models.devices import best_device
-from ..regions.finder import to_labels
+from ..regions.labels import to_labels
 from ..settings import USUAL_NETWORKS, VARIANTS, Settings
 from .engines import NEEDED, Models, check_diffusion_files, judge_source
 from .extras import require

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from ..errors import InputError
 
 _MODULES = {
-    "diffusion": ("diffusers",),
+    "diffusion": ("diffusers", "accelerate"),
     "train": ("diffusers", "accelerate", "lpips", "tensorboard", "timm"),
     "fetch": ("gdown",),
 }

@@ -1,6 +1,5 @@
 """`dgpst models`."""
 
-import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable
@@ -9,28 +8,20 @@ from importlib import import_module
 from pathlib import Path
 
 from ..errors import InputError
+from ..models.installation import find_comfyui
 from .catalogue import MODELS
 from .extras import require
 
 OPTIONAL = {"dgpst-stronger": "an alternative to dgpst", "sd-config": "only for the command, with a single-file SD 1.5"}
 
 
-def _comfyui(given: Path | None) -> Path | None:
-    named = given or os.environ.get("COMFYUI_PATH")
-    places = [Path(named)] if named else [Path.cwd(), *Path.cwd().parents, *Path(__file__).parents]
-    found = next((place for place in places if (place / "folder_paths.py").is_file()), None)
-    if named and not found:
-        raise InputError(f"{named} is not a ComfyUI; give the folder with its main.py, or use --models-dir.")
-    return found
-
-
 def _folders(given: Namespace) -> tuple[Path, Callable[[str], list[Path]]]:
     """Where downloads go, and for each kind of model the folders to search."""
-    comfyui = None if given.models_dir else _comfyui(given.comfyui)
+    comfyui = None if given.models_dir else find_comfyui(given.comfyui)
     if comfyui is None:
         models = (given.models_dir or Path("models")).absolute()
         return models, lambda kind: [models / kind]
-    sys.path.insert(0, str(comfyui.resolve()))
+    sys.path.insert(0, str(comfyui))
     folder_paths = import_module("folder_paths")
     if (extra := comfyui / "extra_model_paths.yaml").is_file():
         import_module("utils.extra_config").load_extra_path_config(str(extra))

@@ -9,11 +9,11 @@ from torch import Tensor, nn
 
 from ..errors import InputError
 from ..imaging.images import check_each
+from ..models.identify import PROMPT_LAYERS
+from ..models.sources import CLIP_SOURCE
 from .kernels import attention
 
-CLIP_SOURCE = "huggingface.co/h94/IP-Adapter (models/image_encoder/model.safetensors)"
-
-ATTENTION_LAYERS = tuple(range(1, 32, 2))
+ATTENTION_LAYERS = tuple(range(1, 2 * PROMPT_LAYERS, 2))
 """SD 1.5's cross-attention layers by diffusers' processor index: down, then up, then the middle block."""
 
 

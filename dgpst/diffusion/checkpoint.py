@@ -1,35 +1,27 @@
 """Reads and writes DGPST weights. This is the only module that knows the authors' key names and our own."""
 
-import pickle
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
-from torch import Tensor
+from safetensors.torch import save_file
 
 from ..errors import InputError
 from ..files.atomic import replacing
+from ..models.sources import DGPST_SOURCE
+from ..models.weights import SAFETENSORS, WEIGHT_SUFFIXES, Weights, read_weights
 from .adapter import ATTENTION_LAYERS
 from .wavelet import HINT_CHANNELS
 
-SOURCE = "drive.google.com/drive/folders/1Nj_0tKl-Y76cOnl1BsMqlIBYNlW10TDo"
-SD_SOURCE = "huggingface.co/stable-diffusion-v1-5/stable-diffusion-v1-5"
-WEIGHT_SUFFIXES = frozenset({".safetensors", ".sft", ".pth", ".pt", ".ckpt", ".bin"})
 OWN_NAME = "dgpst.safetensors"
 CHECKPOINT_VERSION = 1
 """Of our own file: `Checkpoint`'s fields as prefixes of their keys, and this number in the metadata."""
 
 _VERSION_KEY = "dgpst_format"
-_SAFETENSORS = (".safetensors", ".sft")
-_TENSORS_AT_ONCE = 32
 _HINT_KEY = "controlnet_cond_embedding.conv_in.weight"
 _ADAPTER_PREFIX = "ip_model.adapter_modules."
 _RELEASED_NAMES = ("latest_checkpoint.pth", "diffusion_pytorch_model.safetensors")
-
-Weights = dict[str, Tensor]
 
 
 @dataclass(frozen=True)
@@ -41,37 +33,10 @@ class Checkpoint:
     controlnet: Weights
 
 
-def read_weights(path: Path) -> Weights:
-    """A file's tensors. Pickles go through PyTorch's restricted reader, which runs no code from them."""
-    try:
-        if path.suffix.lower() in _SAFETENSORS:
-            return load_file(path)
-        loaded = torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError as error:
-        raise InputError(f"{path} is damaged or holds code beside its tensors, so it was not loaded") from error
-    except (SafetensorError, RuntimeError, OSError, EOFError, KeyError, IndexError) as error:
-        raise InputError(f"{path} is cut short or is not a weights file") from error
-    return dict(loaded.get("state_dict", loaded)) if isinstance(loaded, Mapping) else {}
-
-
-def read_converted(path: Path, prefix: str, dtype: torch.dtype) -> Weights:
-    """The tensors under `prefix` in another type, without ever holding much of the file beside them."""
-    weights = {name: tensor for name, tensor in read_weights(path).items() if name.startswith(prefix)}
-    if path.suffix.lower() not in _SAFETENSORS:
-        return {name: tensor.to(dtype) for name, tensor in weights.items()}
-    names, weights = list(weights), {}
-    # A file's pages stay in memory for as long as it is open.
-    for start in range(0, len(names), _TENSORS_AT_ONCE):
-        with safe_open(path, "pt") as file:
-            for name in names[start : start + _TENSORS_AT_ONCE]:
-                weights[name] = file.get_tensor(name).to(dtype, copy=True)
-    return weights
-
-
 def load_checkpoint(folder: Path) -> Checkpoint:
     """Find the adapters and the ControlNet among a folder's files by their keys, whatever their names."""
     if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder; the DGPST weights are the whole folder from {SOURCE}.")
+        raise InputError(f"{folder} is not a folder; the DGPST weights are the whole folder from {DGPST_SOURCE}.")
     adapters: dict[Path, Weights] = {}
     controlnets: dict[Path, Weights] = {}
     others: list[str] = []
@@ -109,8 +74,8 @@ def load_checkpoint(folder: Path) -> Checkpoint:
 
 def save_checkpoint(trained: Checkpoint, path: Path, notes: Mapping[str, str]) -> None:
     tensors = {
-        f"{part}.{name}": tensor.detach().cpu().contiguous()
-        for part, weights in vars(trained).items()
+        f"{network}.{name}": tensor.detach().cpu().contiguous()
+        for network, weights in vars(trained).items()
         for name, tensor in weights.items()
     }
     with replacing(path, SafetensorError) as partial:
@@ -123,7 +88,7 @@ def check_version(path: Path, found: object, known: int) -> None:
 
 
 def _is_own(path: Path) -> bool:
-    if path.suffix.lower() not in _SAFETENSORS:
+    if path.suffix.lower() not in SAFETENSORS:
         return False
     with safe_open(path, "pt") as file:
         version = (file.metadata() or {}).get(_VERSION_KEY)
@@ -133,11 +98,13 @@ def _is_own(path: Path) -> bool:
 
 
 def _own(weights: Weights, path: Path) -> Checkpoint:
-    parts = [f"{field.name}." for field in fields(Checkpoint)]
-    if missing := [key for part in parts[:2] for name in _adapter_names("", "") if (key := part + name) not in weights]:
+    prefixes = [f"{field.name}." for field in fields(Checkpoint)]
+    expected = (prefix + name for prefix in prefixes[:2] for name in _adapter_names("", ""))
+    if missing := [key for key in expected if key not in weights]:
         raise InputError(f"{path} lacks {len(missing)} of the adapters' tensors, such as {missing[0]}; copy it again.")
     semantic, style, controlnet = (
-        {key.removeprefix(part): tensor for key, tensor in weights.items() if key.startswith(part)} for part in parts
+        {key.removeprefix(prefix): tensor for key, tensor in weights.items() if key.startswith(prefix)}
+        for prefix in prefixes
     )
     # Copies, so that the whole file does not stay in memory for the adapters' sake.
     semantic, style = ({name: tensor.float().clone() for name, tensor in side.items()} for side in (semantic, style))
@@ -147,14 +114,15 @@ def _own(weights: Weights, path: Path) -> Checkpoint:
 def unfit_controlnet() -> InputError:
     """For a host that finds the ControlNet's tensors do not fill its network exactly."""
     return InputError(
-        f"The ControlNet among the DGPST weights lacks tensors or is not for SD 1.5; download it again from {SOURCE}."
+        "The ControlNet among the DGPST weights lacks tensors or is not for SD 1.5; "
+        f"download it again from {DGPST_SOURCE}."
     )
 
 
 def _only(found: Mapping[Path, Weights], needed: str, folder: Path, others: list[str]) -> Path:
     if not found:
         seen = f" ({'; '.join(others)})" if others else ""
-        raise InputError(f"{folder} lacks {needed}{seen}: download it from {SOURCE}.")
+        raise InputError(f"{folder} lacks {needed}{seen}: download it from {DGPST_SOURCE}.")
     if len(found) > 1:
         names = ", ".join(path.name for path in found)
         raise InputError(f"{folder} holds {needed} more than once ({names}); give each set of weights its own folder.")
@@ -174,6 +142,6 @@ def _adapter(weights: Weights, projection: str, suffix: str, path: Path) -> Weig
     if missing := [theirs for theirs in names.values() if theirs not in weights]:
         raise InputError(
             f"{path} lacks {len(missing)} of the adapters' tensors, such as {missing[0]}; "
-            f"download it again from {SOURCE}."
+            f"download it again from {DGPST_SOURCE}."
         )
     return {ours: weights[theirs].float() for ours, theirs in names.items()}

@@ -7,7 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..errors import InputError
-from ..imaging.images import Size, alpha_of, item, paired_count, product, resample, size_of
+from ..imaging.images import Size, alpha_of, check_lends, item, paired_count, product, resample, size_of
+from ..models.features import descriptors
 from ..settings import DEFAULTS
 
 CHUNK_ELEMENTS = 1 << 23
@@ -20,12 +21,6 @@ class Warp:
     """The reference's colours on the content's layout."""
     confidence: Tensor
     """B1HW: the correlation of each place's best match, from 0 (none) to 1."""
-
-
-def descriptors(features: Tensor) -> Tensor:
-    """BCHW features as centred unit vectors, (batch, positions, C); their products are Eq. 3."""
-    vectors = features.flatten(2).transpose(1, 2).float()
-    return F.normalize(vectors - vectors.mean(-1, keepdim=True), dim=-1)
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, temperature: float, weights: Tensor) -> tuple[Tensor, Tensor]:
@@ -54,11 +49,6 @@ def warp_values(values: Tensor, features: Tensor, onto: Tensor, size: Size | Non
 def _to_grid(values: Tensor, features: Tensor) -> Tensor:
     # No antialiasing: the authors' weights were trained on warps made so.
     return F.interpolate(values, size_of(features), mode="bilinear")
-
-
-def check_lends(reference_mask: Tensor | None) -> None:
-    if reference_mask is not None and not reference_mask.flatten(1).any(1).all():
-        raise InputError("The reference mask is empty, so no part can lend its colour; paint some or disconnect it.")
 
 
 @dataclass(frozen=True)

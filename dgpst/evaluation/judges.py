@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ..errors import InputError
 from ..imaging.images import normalise, resample, scaled, size_of
-from ..regions.labels import indices
+from ..regions.parts import indices
 from .perceptual import Source
 
 _TEMPLATE = torch.tensor([[55.9, 51.6], [56.1, 92.3]]) / 112

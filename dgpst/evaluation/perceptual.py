@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..diffusion.checkpoint import Weights, read_weights
 from ..errors import InputError
+from ..models.weights import Weights, read_weights
 from ..settings import ALEXNET
 
 _LPIPS_BY_CONVOLUTIONS = {5: "alex", 13: "vgg"}

@@ -5,10 +5,10 @@ from scipy.ndimage import gaussian_filter
 from torch import Tensor
 
 from ..imaging.colour import to_lab
-from ..regions.labels import LABELS
+from ..regions.parts import PARTS
 
 SCORED_PARTS = {
-    name: LABELS[name][:1] if name == "neck" else LABELS[name]
+    name: PARTS[name].labels[:1] if name == "neck" else PARTS[name].labels
     for name in ("background", "skin", "eyes", "brows", "lips", "hair", "neck", "clothes")
 }
 LEAST_AREA = 300 / 512**2

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..imaging.images import Size
-from ..regions.labels import read_labels
+from .labels import read_labels
 from .pictures import pictures_in, read_mask
 
 TRAINING_PICTURES = 28_000

@@ -132,3 +132,8 @@ def product(*masks: Tensor | None, size: Size) -> Tensor | None:
     """Where all the given masks are on, at this size."""
     present = [resample(mask, size) for mask in masks if mask is not None]
     return reduce(lambda first, second: first * second.to(first), present) if present else None
+
+
+def check_lends(reference_mask: Tensor | None) -> None:
+    if reference_mask is not None and not reference_mask.flatten(1).any(1).all():
+        raise InputError("The reference mask is empty, so no part can lend its colour; paint some or disconnect it.")

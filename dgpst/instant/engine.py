@@ -5,9 +5,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from ..diffusion.warp import check_lends
 from ..imaging.finish import carry, empty_results
-from ..imaging.images import check_size, checked, hide, item, paired_count, resample, scaled, size_of
+from ..imaging.images import check_lends, check_size, checked, hide, item, paired_count, resample, scaled, size_of
 from ..memo import Memo, digest
 from ..models.devices import best_device
 from ..regions.finder import RegionFinder

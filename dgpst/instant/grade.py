@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..regions.labels import indices
+from ..regions.parts import indices
 from .curves import Colours, moments
 from .portrait import Portrait
 

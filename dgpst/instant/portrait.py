@@ -6,12 +6,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..diffusion.warp import descriptors
 from ..imaging.colour import to_lab
 from ..imaging.images import Size, alpha_of, product, resample, size_of
 from ..imaging.smoothing import EdgeAware
 from ..models.dino import WIDTH
-from ..regions.finder import FACE
+from ..models.features import descriptors
+from ..regions.parts import FACE
 
 SNAP_REACH = 4
 SNAP_EDGE = 3.0

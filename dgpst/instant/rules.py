@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from ..regions.labels import PARTS, indices
+from ..regions.parts import CHANNELS, indices
 from . import curves
 from .grade import Grade
 from .portrait import Portrait
@@ -73,7 +73,7 @@ def treatments(
         # The two masks cover different things, so they mean "this takes its colour from there".
         ours, theirs = _regions(content, content_mask, as_one=True), _regions(reference, reference_mask, as_one=True)
     our_face, their_face = max(4.0, content.face_cells()), max(4.0, reference.face_cells())
-    hidden = dict(zip(PARTS, reference.area(reference.regions * (1 - reference.visible())).tolist(), strict=True))
+    hidden = dict(zip(CHANNELS, reference.area(reference.regions * (1 - reference.visible())).tolist(), strict=True))
     decided: dict[str, Treatment] = {}
     for name, region in ours.items():
         result = graded = _graded(region, *grades)
@@ -100,7 +100,7 @@ def _regions(portrait: Portrait, mask: Tensor | None, as_one: bool = False) -> d
     # Ears are often in shadow or half hidden: they go with the face.
     shares[:, indices("skin")] += shares[:, indices("ears")]
     shares[:, indices("ears")] = 0
-    names, shares = ((ANYTHING,), shares.sum(1, keepdim=True)) if as_one else (PARTS, shares)
+    names, shares = ((ANYTHING,), shares.sum(1, keepdim=True)) if as_one else (CHANNELS, shares)
     counted = (2 * shares - 1).clamp(min=0) * (2 * portrait.visible(mask) - 1).clamp(min=0)
     sums = portrait.cell_sums(counted, curves.moments(portrait.lab))
     return {

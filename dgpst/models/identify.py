@@ -1,12 +1,13 @@
-"""Tells by a file's tensors whether it is the SD 1.5 or the CLIP that the method needs."""
+"""Tells whether a model is the SD 1.5 or the CLIP that the method needs."""
 
+import re
+from dataclasses import dataclass
 from pathlib import Path
 
-from ..diffusion.adapter import CLIP_SOURCE
-from ..diffusion.checkpoint import SD_SOURCE, Weights, read_weights
 from ..errors import InputError
+from .sources import CLIP_SOURCE, SD_SOURCE
+from .weights import Weights, read_weights
 
-SD_REPOSITORY = SD_SOURCE.removeprefix("huggingface.co/")
 SD_REMEDY = f"an SD 1.5 checkpoint is needed, such as the one at {SD_SOURCE}."
 CLIP_REMEDY = f"CLIP ViT-H/14 is needed, from {CLIP_SOURCE}."
 SD_CONFIG_FILES = [
@@ -17,11 +18,36 @@ SD_CONFIG_FILES = [
 ]
 """What diffusers needs beside a single-file checkpoint."""
 VIT_H_WIDTH = 1280
+PROMPT_LAYERS, PROMPT_WIDTH = 16, 768
+"""How many of SD 1.5's layers attend to the prompt, and the width of its tokens."""
+_PROMPT_KEY = re.compile(r"model\.diffusion_model\..*\.attn2\.to_k\.weight")
 _SINGLE_FILE_KEYS = {
     "UNet": "model.diffusion_model.input_blocks.0.0.weight",
     "VAE": "first_stage_model.decoder.conv_in.weight",
     "SD 1.5 text encoder": "cond_stage_model.transformer.text_model.final_layer_norm.weight",
 }
+
+
+@dataclass(frozen=True)
+class Unet:
+    """What a file, diffusers or ComfyUI says of a model's denoising network."""
+
+    input_channels: int
+    prompt_layers: int
+    prompt_width: int | None
+    prediction: str = "epsilon"
+
+    def check_sd15(self, subject: object, prompt_width: int | None = PROMPT_WIDTH) -> None:
+        """Weights of one's own may have been trained for another `prompt_width`."""
+        if (self.prompt_layers, self.prompt_width) != (PROMPT_LAYERS, prompt_width):
+            problem = "is another kind of model"
+        elif self.input_channels != 4:
+            problem = f"is an inpainting or editing model with {self.input_channels} input channels"
+        elif self.prediction != "epsilon":
+            problem = f"is a {self.prediction.replace('_', '-')} model"
+        else:
+            return
+        raise InputError(f"{subject} {problem}; {SD_REMEDY}")
 
 
 def read_or_advise(path: Path, remedy: str) -> Weights:
@@ -35,12 +61,13 @@ def read_or_advise(path: Path, remedy: str) -> Weights:
 
 def check_sd15_file(path: Path) -> None:
     weights = read_or_advise(path, SD_REMEDY)
-    if missing := [part for part, key in _SINGLE_FILE_KEYS.items() if key not in weights]:
+    if missing := [name for name, key in _SINGLE_FILE_KEYS.items() if key not in weights]:
         raise InputError(f"{path} has no {' and no '.join(missing)}; {SD_REMEDY}")
-    if (channels := weights[_SINGLE_FILE_KEYS["UNet"]].shape[1]) != 4:
-        raise InputError(f"{path} is an inpainting or editing model with {channels} input channels; {SD_REMEDY}")
-    if "v_pred" in weights:
-        raise InputError(f"{path} is a v-prediction model; {SD_REMEDY}")
+    widths = [tensor.shape[1] for key, tensor in weights.items() if _PROMPT_KEY.fullmatch(key)]
+    prediction = "v_prediction" if "v_pred" in weights else "epsilon"
+    Unet(weights[_SINGLE_FILE_KEYS["UNet"]].shape[1], len(widths), max(widths, default=None), prediction).check_sd15(
+        path
+    )
 
 
 def clip_width(path: Path) -> int:

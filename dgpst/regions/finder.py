@@ -10,9 +10,8 @@ from ..imaging.images import resample, resize, size_of
 from ..models.dino import Dino
 from ..settings import DINOV2, Precision
 from .head import HEAD_FILE, PIXELS_PER_CELL, RegionHead
-from .labels import LABELS, indices
+from .parts import FACE
 
-FACE = indices("skin", "beard", "glasses", "eyes", "brows", "mouth", "lips")
 SMALL_FACE = 0.26
 """A face whose side is below this share of the picture's gets a second, closer pass."""
 MOST_FACES = 8
@@ -86,17 +85,3 @@ def _around(face: tuple[float, float, float], found_at: tuple[int, int], size: t
 def _ramp(length: int) -> Tensor:
     position = (torch.arange(length) + 0.5) / length
     return (torch.minimum(position, 1 - position) * 8).clamp(max=1)
-
-
-def to_labels(regions: Tensor, size: tuple[int, int]) -> Tensor:
-    """B1HW CelebAMask-HQ numbers. A part with several numbers (left and right, say) takes the first."""
-    labels = torch.zeros(len(regions), 1, *size, dtype=torch.uint8, device=regions.device)
-    best = torch.zeros_like(labels, dtype=regions.dtype)
-    for name, numbers in LABELS.items():
-        if numbers:
-            share = resample(
-                regions[:, indices(name, "beard") if name == "skin" else indices(name)].sum(1, keepdim=True), size
-            )
-            labels.masked_fill_(share > best, numbers[0])
-            best = torch.maximum(best, share)
-    return labels

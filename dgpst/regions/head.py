@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..models.dino import FEATURE_LAYERS, WIDTH
-from .labels import PARTS
+from .parts import CHANNELS
 
 HEAD_FILE = Path(__file__).with_name("head.safetensors")
 PIXELS_PER_CELL = 8
@@ -33,17 +33,17 @@ class RegionHead(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.read = nn.Conv2d(WIDTH * len(FEATURE_LAYERS), len(PARTS) + 20, 1)
+        self.read = nn.Conv2d(WIDTH * len(FEATURE_LAYERS), len(CHANNELS) + 20, 1)
         self.fine_pixels = _convolutions(3, 16)
         self.half_pixels = _convolutions(16, 16)
-        self.half_size = nn.Sequential(_convolutions(len(PARTS) + 36, 32), _convolutions(32, 32, 32, dilation=2))
+        self.half_size = nn.Sequential(_convolutions(len(CHANNELS) + 36, 32), _convolutions(32, 32, 32, dilation=2))
         self.narrow = nn.Conv2d(32, 16, 1)
-        self.full_size = nn.Sequential(_convolutions(32, 16), nn.Conv2d(16, len(PARTS), 1))
+        self.full_size = nn.Sequential(_convolutions(32, 16), nn.Conv2d(16, len(CHANNELS), 1))
 
     def forward(self, features: Tensor, image: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits of PARTS for each pixel of `image`, PIXELS_PER_CELL times the grid, and for each patch."""
+        """The parts' logits for each pixel of `image`, PIXELS_PER_CELL times the grid, and for each patch."""
         read = self.read(features)
-        patches, rest = read.split([len(PARTS), read.shape[1] - len(PARTS)], dim=1)
+        patches, rest = read.split([len(CHANNELS), read.shape[1] - len(CHANNELS)], dim=1)
         fine = self.fine_pixels(image * 4 - 2)
         coarse = _enlarged(torch.cat([patches.softmax(1) * 4, rest], dim=1), PIXELS_PER_CELL // 2)
         half = self.half_size(torch.cat([coarse, self.half_pixels(F.avg_pool2d(fine, 2))], dim=1))

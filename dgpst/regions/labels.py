@@ -1,47 +1,30 @@
-"""The parts of a portrait, and their numbers in CelebAMask-HQ's label maps."""
+"""Regions to and from label maps in CelebAMask-HQ's numbering, and a painted correction of them."""
 
-from pathlib import Path
-
-import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
-from ..errors import InputError
-
-LABELS: dict[str, tuple[int, ...]] = {
-    "background": (0,),
-    "skin": (1, 2),
-    "glasses": (3,),
-    "eyes": (4, 5),
-    "brows": (6, 7),
-    "ears": (8, 9, 15),
-    "mouth": (10,),
-    "lips": (11, 12),
-    "hair": (13,),
-    "hat": (14,),
-    "neck": (17, 16),
-    "clothes": (18,),
-    "beard": (),
-}
-"""`skin` is the face, `neck` is all other bare skin, and `mouth` is what shows between the lips.
-
-CelebAMask-HQ counts a beard as skin, so it has no number of its own.
-"""
-PARTS = tuple(LABELS)
-LABEL_COUNT = 19
-
-
-def indices(*names: str) -> list[int]:
-    """The channels of these parts in a map with one channel for each of PARTS."""
-    if unknown := [name for name in names if name not in PARTS]:
-        raise InputError(f"'{unknown[0]}' is not a part of a portrait; choose from {', '.join(PARTS)}.")
-    return [PARTS.index(name) for name in names]
+from ..files.labels import LABEL_COUNT
+from ..imaging.images import resample
+from .parts import CHANNELS, indices
 
 
 def from_labels(labels: Tensor) -> Tensor:
     """A B1HW map of CelebAMask-HQ numbers as one channel for each part."""
-    return torch.cat([torch.isin(labels, labels.new_tensor(numbers)) for numbers in LABELS.values()], dim=1).float()
+    return torch.cat([torch.isin(labels, labels.new_tensor(part.labels)) for part in CHANNELS.values()], dim=1).float()
+
+
+def to_labels(regions: Tensor, size: tuple[int, int]) -> Tensor:
+    """B1HW CelebAMask-HQ numbers. A part with several numbers (left and right, say) takes the first."""
+    labels = torch.zeros(len(regions), 1, *size, dtype=torch.uint8, device=regions.device)
+    best = torch.zeros_like(labels, dtype=regions.dtype)
+    for name, part in CHANNELS.items():
+        if part.labels:
+            share = resample(
+                regions[:, indices(name, "beard") if name == "skin" else indices(name)].sum(1, keepdim=True), size
+            )
+            labels.masked_fill_(share > best, part.labels[0])
+            best = torch.maximum(best, share)
+    return labels
 
 
 def one_hot(labels: Tensor) -> Tensor:
@@ -49,19 +32,8 @@ def one_hot(labels: Tensor) -> Tensor:
     return (labels == torch.arange(LABEL_COUNT, device=labels.device).view(-1, 1, 1)).float()
 
 
-def read_labels(path: Path) -> Tensor:
-    """A label map's own numbers, as 11HW. Nothing may convert it: a palette's indices are the labels."""
-    try:
-        numbers = np.atleast_3d(np.array(Image.open(path)))[..., 0].astype(np.int32)
-    except OSError as error:
-        raise InputError(f"{path} is not a readable picture; a PNG of CelebAMask-HQ labels is needed.") from error
-    if numbers.max() >= LABEL_COUNT:
-        raise InputError(f"{path} has values up to {numbers.max()}; a label map has CelebAMask-HQ's numbers, 0 to 18.")
-    return torch.from_numpy(numbers).byte()[None, None]
-
-
 def painted(regions: Tensor, mask: Tensor, name: str) -> Tensor:
-    """The same parts, with what a mask of their size covers declared to be this one."""
+    """The same regions, with what a mask of their size covers declared to be this part."""
     result = regions * (1 - mask)
     result[:, indices(name)] += mask
     return result

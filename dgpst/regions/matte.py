@@ -8,7 +8,7 @@ from torch import Tensor
 from ..imaging.guided import LocalMap
 from ..imaging.images import hide, resample, size_of
 from ..imaging.smoothing import box, fill
-from .labels import indices
+from .parts import indices
 
 STRAND_REACH = 0.04
 """How far hair thins out beyond its outline, as a share of the side of its area."""

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import InputError
+from ..files.labels import LABEL_COUNT
 from ..imaging.images import hide, normalise, resample, resize
 from ..models.hub import IMAGENET_MEAN, IMAGENET_STD, pretrained
-from .labels import LABEL_COUNT, LABELS
+from .parts import CHANNELS
 
 NAME = "jonathandinu/face-parsing"
 SIDE = 512
@@ -37,4 +38,4 @@ class FaceParser(nn.Module):
         """Each part's share of each pixel, on a square grid over the whole picture."""
         pixels = normalise(resize(hide(image), (SIDE, SIDE)), IMAGENET_MEAN, IMAGENET_STD).to(self.network.device)
         labels = resample(self.network(pixels).logits, (SIDE // 2, SIDE // 2)).softmax(1)
-        return torch.stack([labels[:, list(numbers)].sum(1) for numbers in LABELS.values()], dim=1)
+        return torch.stack([labels[:, list(part.labels)].sum(1) for part in CHANNELS.values()], dim=1)

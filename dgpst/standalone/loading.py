@@ -1,7 +1,6 @@
 """Builds `Networks` from the files that users download, and refuses the wrong ones before the slow loads."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,35 +11,22 @@ from diffusers.models.controlnets.controlnet import ControlNetModel
 from diffusers.models.unets.unet_2d_condition import UNet2DConditionModel
 from diffusers.pipelines.stable_diffusion.pipeline_stable_diffusion import StableDiffusionPipeline
 from diffusers.schedulers.scheduling_ddim import DDIMScheduler
-from torch import Tensor, nn
+from torch import nn
 from transformers import AutoModel, CLIPVisionConfig, CLIPVisionModel
 
-from ..diffusion.adapter import ATTENTION_LAYERS, Adapter
-from ..diffusion.checkpoint import (
-    SD_SOURCE,
-    Checkpoint,
-    Weights,
-    load_checkpoint,
-    read_converted,
-    read_weights,
-    unfit_controlnet,
-)
+from ..diffusion.adapter import Adapter
+from ..diffusion.checkpoint import Checkpoint, load_checkpoint, unfit_controlnet
 from ..diffusion.wavelet import HINT_CHANNELS
 from ..errors import InputError
 from ..models.devices import compute_dtype, wide_range_dtype
 from ..models.hub import cached_folder, pretrained
-from ..models.identify import (
-    CLIP_REMEDY,
-    SD_CONFIG_FILES,
-    SD_REMEDY,
-    SD_REPOSITORY,
-    VIT_H_WIDTH,
-    check_sd15_file,
-    clip_width,
-)
+from ..models.identify import CLIP_REMEDY, SD_CONFIG_FILES, SD_REMEDY, VIT_H_WIDTH, Unet, check_sd15_file, clip_width
+from ..models.sources import SD_REPOSITORY, SD_SOURCE
+from ..models.weights import Weights, read_converted, read_weights
 from ..settings import Precision
 from .attention import install_attention
 from .networks import Networks
+from .offloading import leave_in_file
 
 # A lone CLIP file comes without its config, and its tensors do not tell the heads or the activation.
 _VIT_H = {
@@ -159,24 +145,8 @@ def _clip_vision(path: Path, adapter: Adapter | None, dtype: torch.dtype, on_dis
     if report["missing_keys"]:
         raise InputError(f"{file} lacks {len(report['missing_keys'])} tensors; {CLIP_REMEDY}")
     if on_disk and file.suffix == ".safetensors":
-        for index, layer in enumerate(getattr(model, "vision_model", model).encoder.layers):
-            _read_for_each_call(layer, file.absolute(), f"{prefix}encoder.layers.{index}.", dtype)
+        leave_in_file(getattr(model, "vision_model", model), file, prefix)
     return model
-
-
-def _read_for_each_call(layer: nn.Module, file: Path, prefix: str, dtype: torch.dtype) -> None:
-    """The layer holds no weights between calls."""
-    parts = dict(layer.named_modules())
-
-    def place(weights: Mapping[str, Tensor | None]) -> None:
-        for key, weight in weights.items():
-            owner, _, name = key.removeprefix(prefix).rpartition(".")
-            parts[owner]._parameters[name] = weight  # pyright: ignore[reportArgumentType]
-
-    nothing = dict.fromkeys(layer.state_dict())
-    place(nothing)
-    layer.register_forward_pre_hook(lambda *_: place(read_converted(file, prefix, dtype)))
-    layer.register_forward_hook(lambda *_: place(nothing), always_call=True)
 
 
 def _check_stable_diffusion(checkpoint: str | Path, sd_config: Path | None) -> None:
@@ -243,9 +213,5 @@ def _stable_diffusion(
 
 def _check_unet(pipeline: Any, checkpoint: str | Path, adapter: Adapter | None) -> None:
     config, layers = pipeline.unet.config, len(pipeline.unet.attn_processors) // 2
-    found = config.in_channels, config.cross_attention_dim, pipeline.scheduler.config.prediction_type
-    if found != (4, adapter.width if adapter else found[1], "epsilon") or layers != len(ATTENTION_LAYERS):
-        raise InputError(
-            f"{checkpoint} has {found[0]} input channels, {layers} layers of {found[1]}-wide prompts and "
-            f"{found[2]} prediction; a plain SD 1.5 model is needed, such as the one at {SD_SOURCE}."
-        )
+    unet = Unet(config.in_channels, layers, config.cross_attention_dim, pipeline.scheduler.config.prediction_type)
+    unet.check_sd15(checkpoint, adapter.width if adapter else unet.prompt_width)

@@ -10,11 +10,11 @@ from torch import Tensor
 
 from ..diffusion import ddim
 from ..diffusion.latent_init import initial_latent
-from ..diffusion.warp import Side, check_lends, warp
+from ..diffusion.warp import Side, warp
 from ..diffusion.wavelet import haar_hint
 from ..errors import finite
 from ..imaging.finish import finish
-from ..imaging.images import checked, item, paired_count, to_working_size
+from ..imaging.images import check_lends, checked, item, paired_count, to_working_size
 from ..memo import Memo, digest
 from ..models.devices import best_device
 from ..settings import DEFAULTS, FULL, Amounts, Precision, Progress, Settings

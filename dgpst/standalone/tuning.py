@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ..diffusion import kernels
 from .networks import Networks
+from .offloading import leave_off_card
 from .replay import Replays
 
 
@@ -23,31 +24,16 @@ def tuned(networks: Networks, device: torch.device) -> Networks:
             _pack_convolutions(network)
         if device.type != "mps":
             nn.Module.to(network, memory_format=torch.channels_last)  # pyright: ignore[reportCallIssue]
+    if device.type == "cpu":
+        return networks
     if device.type != "cuda":
         return networks.to(device)
     # The two encoders are a third of the weights and run thrice a pair, so they wait outside the card.
     for encoder in (networks.clip_vision, networks.text_encoder):
-        stream(encoder._apply(lambda tensor: tensor.pin_memory()), device)
+        leave_off_card(encoder, device)
     for network in (*convolutional, networks.semantic, networks.style):
         network.to(device)
     return replace(networks, call=partial(_on_device, device, Replays()))
-
-
-def stream(network: nn.Module, device: torch.device) -> None:
-    """Each layer's weights are copied to the device for its call, and dropped there afterwards."""
-
-    def bring(home: dict[str, nn.Parameter], layer: Any, inputs: object) -> None:
-        layer._parameters.update({name: weight.to(device, non_blocking=True) for name, weight in home.items()})
-
-    def drop(home: dict[str, nn.Parameter], layer: Any, inputs: object, output: object) -> None:
-        layer._parameters.update(home)
-
-    for layer in network.modules():
-        for name, buffer in list(layer.named_buffers(recurse=False)):
-            setattr(layer, name, buffer.to(device))
-        if home := dict(layer.named_parameters(recurse=False)):
-            layer.register_forward_pre_hook(partial(bring, home))
-            layer.register_forward_hook(partial(drop, home), always_call=True)
 
 
 def _on_device(device: torch.device, replays: Replays, *call: Any) -> Tensor:

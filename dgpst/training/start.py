@@ -7,12 +7,12 @@ import torch
 from torch import nn
 
 from ..diffusion.adapter import ATTENTION_LAYERS
-from ..diffusion.checkpoint import Checkpoint, Weights
+from ..diffusion.checkpoint import Checkpoint
 from ..errors import InputError
 from ..models.identify import read_or_advise
+from ..models.sources import IP_ADAPTER_SOURCE
+from ..models.weights import Weights
 from ..standalone.loading import Base, blank_controlnet
-
-IP_ADAPTER_SOURCE = "huggingface.co/h94/IP-Adapter (models/ip-adapter-full-face_sd15.safetensors)"
 
 
 def first_weights(base: Base, ip_adapter: Path | None, seed: int) -> Checkpoint:

@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 
-from ..diffusion.checkpoint import OWN_NAME, WEIGHT_SUFFIXES, Checkpoint, check_version, read_weights, save_checkpoint
+from ..diffusion.checkpoint import OWN_NAME, Checkpoint, check_version, save_checkpoint
 from ..errors import InputError
 from ..files.atomic import PARTIAL, replacing
+from ..models.weights import WEIGHT_SUFFIXES, read_weights
 from ..settings import Recipe
 
 STATE_NAME = "resume.state"

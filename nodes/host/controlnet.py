@@ -15,6 +15,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from ...dgpst.diffusion import checkpoint
 from ...dgpst.diffusion.wavelet import haar_hint
 from ...dgpst.imaging.images import check_each, resize, scaled, size_of
+from ...dgpst.models.weights import Weights
 from .bfloat16 import cpu_attention
 
 _embeddings = WeakIdKeyDictionary()
@@ -33,7 +34,7 @@ def _with_cpu_attention(module: Any, inputs: tuple[Any, ...]) -> tuple[Any, ...]
     return *inputs[:2], {"optimized_attention_override": cpu_attention}
 
 
-def build(weights: checkpoint.Weights) -> Any:
+def build(weights: Weights) -> Any:
     """ComfyUI's loader only logs what does not fit, so count: it takes each tensor that it uses out of the dict."""
     unused = dict(weights)
     try:

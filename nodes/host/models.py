@@ -13,11 +13,12 @@ import torch
 from comfy_api.latest import io
 from torch import Tensor, nn
 
-from ...dgpst.diffusion.adapter import CLIP_SOURCE, Adapter
-from ...dgpst.diffusion.checkpoint import Weights
+from ...dgpst.diffusion.adapter import Adapter
 from ...dgpst.errors import InputError, finite
 from ...dgpst.imaging.images import clip_pixels, hide
 from ...dgpst.instant.engine import InstantEngine
+from ...dgpst.models.sources import CLIP_SOURCE
+from ...dgpst.models.weights import Weights
 from ...dgpst.regions import segformer
 from ...dgpst.regions.finder import RegionFinder
 from ...dgpst.settings import DINOV2, Framing

@@ -12,7 +12,8 @@ from torch import Tensor
 
 from ...dgpst.diffusion import ddim
 from ...dgpst.diffusion.adapter import ImagePrompt
-from ...dgpst.errors import InputError, finite
+from ...dgpst.errors import finite
+from ...dgpst.models.identify import Unet
 from ..speed import Pace, denoiser
 from .attention import PromptPatch
 from .compiled import uncompiled
@@ -25,16 +26,14 @@ class _TappedError(Exception):
     """Leaves the UNet once the features are in hand."""
 
 
-def check_sd15(model: ModelPatcher) -> None:
-    base = model.model
-    config = base.model_config.unet_config
-    if config.get("context_dim") != 768 or config.get("model_channels") != 320:
-        raise InputError(f"This is a {type(base.model_config).__name__} model; DGPST needs an SD 1.5 checkpoint.")
-    if config["in_channels"] != 4:
-        raise InputError(
-            f"This is an inpainting or editing model with {config['in_channels']} input channels; "
-            "DGPST needs a plain SD 1.5 checkpoint."
-        )
+def check_sd15(model: Any) -> None:
+    """ComfyUI turns any kind of prediction into the clean latent, so that is left out."""
+    kind = model.model.model_config
+    config = kind.unet_config
+    layers = sum(sum(config.get(f"transformer_depth{side}", ())) for side in ("", "_output"))
+    layers += config.get("transformer_depth_middle", 0)
+    unet = Unet(config.get("in_channels", 0), layers, config.get("context_dim"))
+    unet.check_sd15(f"This {type(kind).__name__} checkpoint")
 
 
 def sigma_table(model: ModelPatcher) -> Tensor:

@@ -1,8 +1,7 @@
-"""Finds ComfyUI, starts its server, and queues workflows on it without a browser."""
+"""Starts ComfyUI's server, and queues workflows on it without a browser."""
 
 import asyncio
 import json
-import os
 import socket
 import subprocess
 import sys
@@ -14,15 +13,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from dgpst.models.installation import find_comfyui
+
 ROOT = Path(__file__).resolve().parents[2]
+COMFYUI = find_comfyui(otherwise=Path.home() / "comfy/ComfyUI")
 Prompt = dict[str, dict[str, Any]]
-
-
-def find_comfyui() -> Path | None:
-    if given := os.environ.get("COMFYUI_PATH"):
-        assert Path(given, "comfyui_version.py").is_file(), f"COMFYUI_PATH is {given}, which is not a ComfyUI"
-    places = [*([Path(given)] if given else []), *ROOT.parents, Path.home() / "comfy/ComfyUI"]
-    return next((place.resolve() for place in places if (place / "comfyui_version.py").is_file()), None)
 
 
 @contextmanager
@@ -102,4 +97,4 @@ def queue(address: str, prompt: Prompt) -> tuple[dict[str, float], list[str]]:
 
 
 if __name__ == "__main__":
-    print(find_comfyui() or "")
+    print(COMFYUI or "")

@@ -114,7 +114,7 @@ def graph(jobs: list[Job], models: Models, preset: str | None, folder: Path) -> 
     shutil.copytree(jobs[0].reference.parent, folder / "input")
     chosen = {"ckpt_name": models.checkpoint.name, "clip_name": clip.name, "weights": "weights", "preset": preset}
     on_cpu, meter = not (torch.cuda.is_available() or torch.backends.mps.is_available()), _Meter()
-    installation = comfyui.find_comfyui()
+    installation = comfyui.COMFYUI
     assert installation
     with comfyui.serving(installation, folder, *["--cpu"] * on_cpu) as (address, pid):
         meter.watch(pid)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import contestants
 import torch
-from comfyui import ROOT, find_comfyui
+from comfyui import COMFYUI, ROOT
 from contestants import Job, Models, Result
 from safetensors.torch import load_file
 from table import header, row
@@ -43,11 +43,10 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def standins(folder: Path) -> Models:
     weights = Path.home() / ".cache/dgpst/standins"
     subprocess.run([sys.executable, ORACLE / "standin_weights.py", weights], check=True)
-    installation = find_comfyui()
-    if installation is None:
+    if COMFYUI is None:
         sys.exit("The stand-ins borrow ComfyUI's tokenizer; set COMFYUI_PATH.")
     config = shutil.copytree(ORACLE / "sd15-config", folder / "config")
-    shutil.copytree(installation / "comfy/sd1_tokenizer", config / "tokenizer")
+    shutil.copytree(COMFYUI / "comfy/sd1_tokenizer", config / "tokenizer")
     files = "checkpoints/standin-sd15.safetensors", "clip_vision/standin-vit-h", "dgpst/standin"
     return Models(*(weights / name for name in files), sd_config=config)
 
@@ -107,7 +106,7 @@ def run(content: Tensor, reference: Tensor, given: argparse.Namespace) -> None:
         for name, (host, preset) in RUNNERS.items():
             if name not in given.only:
                 continue
-            if host is contestants.graph and not (find_comfyui() and models.checkpoint.is_file()):
+            if host is contestants.graph and not (COMFYUI and models.checkpoint.is_file()):
                 print(f"{name} is left out: it needs COMFYUI_PATH and a single-file checkpoint.", file=sys.stderr)
                 continue
             own_jobs = [job for job in jobs if preset or "," not in job.name or job is jobs[0]]

@@ -7,7 +7,7 @@ from importlib import import_module
 from importlib.util import find_spec
 
 import torch
-from comfyui import find_comfyui
+from comfyui import COMFYUI
 from torch import Tensor
 
 Method = Callable[[Tensor, Tensor], Tensor]
@@ -15,10 +15,10 @@ Method = Callable[[Tensor, Tensor], Tensor]
 
 def import_comfyui() -> bool:
     """Make ComfyUI's modules importable in this process."""
-    if comfyui := find_comfyui():
-        sys.path.insert(0, str(comfyui))
+    if COMFYUI:
+        sys.path.insert(0, str(COMFYUI))
         import_module("comfy.cli_args").args.cpu = not torch.cuda.is_available()
-    return comfyui is not None
+    return COMFYUI is not None
 
 
 def transfer_color(*methods: str) -> dict[str, Method]:

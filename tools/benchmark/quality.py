@@ -14,9 +14,9 @@ from tqdm import tqdm
 from dgpst import InstantEngine
 from dgpst.evaluation import scores
 from dgpst.evaluation.scores import lab
+from dgpst.files.labels import read_labels
 from dgpst.imaging.images import size_of
-from dgpst.regions.finder import to_labels
-from dgpst.regions.labels import read_labels
+from dgpst.regions.labels import to_labels
 
 
 def pixels(picture: Image.Image) -> Tensor:
@@ -43,11 +43,11 @@ def figures(method: Method, photo: Path, next_photo: Path) -> list[float | None]
 
 def overlaps(engine: InstantEngine, photos: list[Path]) -> np.ndarray:
     """Each region's intersection over union, with the pixels of all pictures pooled."""
-    counts = np.zeros((2, len(scores.REGIONS)))
+    counts = np.zeros((2, len(scores.SCORED_PARTS)))
     for photo in tqdm(photos, desc="regions", leave=False):
         image = pixels(Image.open(photo))
         both = to_labels(engine.analyse(image).regions, size_of(image))[0, 0].cpu().numpy(), labels(photo)
-        for index, numbers in enumerate(scores.REGIONS.values()):
+        for index, numbers in enumerate(scores.SCORED_PARTS.values()):
             found, true = (np.isin(x, numbers) for x in both)
             counts[:, index] += (found & true).sum(), (found | true).sum()
     return counts[0] / counts[1].clip(1)
@@ -79,7 +79,7 @@ def main() -> None:
         pairs = tqdm(with_next(photos), desc=name, leave=False)
         region, structure, halo, colourise = np.nanmean(np.array([figures(method, *pair) for pair in pairs], float), 0)
         row(name, f"{region:.2f}", f"{structure:.3f}", f"{halo:.2f}", f"{colourise:.2f}")
-    header("", *scores.REGIONS)
+    header("", *scores.SCORED_PARTS)
     row("IoU", *(f"{value:.2f}" for value in overlaps(engine, photos)))
 
 

@@ -14,7 +14,7 @@ from tqdm import tqdm
 from dgpst import InstantEngine, read_picture
 from dgpst.evaluation.scores import lab
 from dgpst.imaging.colour import to_lab
-from dgpst.regions.labels import LABELS
+from dgpst.regions.parts import PARTS
 
 FRAMES, STEP = 8, 2
 
@@ -32,7 +32,7 @@ def figures(engine: InstantEngine, photo: Path, next_photo: Path) -> dict[str, f
     centred, aside = (lab(engine.transfer(content, frame)) for frame in wide)
     found = {"own reference": np.linalg.norm(lab(engine.transfer(content, content)) - lab(content), axis=-1).mean()}
     for part in ("skin", "hair"):
-        if (here := np.isin(labels(photo), LABELS[part])).any():
+        if (here := np.isin(labels(photo), PARTS[part].labels)).any():
             found[f"reference off centre, {part}"] = np.linalg.norm((centred - aside)[here].mean(0))
     pan = torch.cat([content.narrow(3, STEP * n, content.shape[-1] - STEP * FRAMES) for n in range(FRAMES)])
     steady, plain = (flicker(engine.transfer(pan, reference, steady=steady)) for steady in (True, False))

@@ -13,7 +13,7 @@ from dgpst.imaging.images import resample, resize
 from dgpst.models.devices import best_device, compute_dtype
 from dgpst.models.dino import Dino
 from dgpst.regions.head import HEAD_FILE, PIXELS_PER_CELL, RegionHead
-from dgpst.regions.labels import PARTS
+from dgpst.regions.parts import CHANNELS
 from dgpst.settings import DINOV2
 
 PICTURES = 1400
@@ -57,7 +57,7 @@ def train(data: list[Sample], device: torch.device) -> RegionHead:
     borders = [parameter for name, parameter in head.named_parameters() if not name.startswith("read.")]
     optimiser = torch.optim.AdamW([{"params": head.read.parameters(), "weight_decay": 2.0}, {"params": borders}])
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, [1e-3, 4e-3], total_steps=STEPS, pct_start=0.1)
-    emphasis = torch.tensor([EMPHASIS.get(part, 1.0) for part in PARTS], device=device)
+    emphasis = torch.tensor([EMPHASIS.get(part, 1.0) for part in CHANNELS], device=device)
     for _ in trange(STEPS, desc="training"):
         crops = zip(*(crop(sample, rng) for sample in rng.sample(data, BATCH)), strict=True)
         features, image, shares = (

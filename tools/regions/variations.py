@@ -15,7 +15,8 @@ from torch import Tensor
 
 from dgpst.imaging.colour import from_lab, to_lab
 from dgpst.imaging.images import resample, resize, scaled
-from dgpst.regions.labels import from_labels, indices
+from dgpst.regions.labels import from_labels
+from dgpst.regions.parts import indices
 
 SIDE = 448
 HERE = Path(__file__).parent

@@ -1,0 +1,23 @@
+"""Label maps: PNG files in which each pixel holds one of CelebAMask-HQ's numbers."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from ..errors import InputError
+
+LABEL_COUNT = 19
+
+
+def read_labels(path: Path) -> Tensor:
+    """A label map's own numbers, as 11HW. Nothing may convert it: a palette's indices are the labels."""
+    try:
+        numbers = np.atleast_3d(np.array(Image.open(path)))[..., 0].astype(np.int32)
+    except OSError as error:
+        raise InputError(f"{path} is not a readable picture; a PNG of CelebAMask-HQ labels is needed.") from error
+    if numbers.max() >= LABEL_COUNT:
+        raise InputError(f"{path} has values up to {numbers.max()}; a label map has CelebAMask-HQ's numbers, 0 to 18.")
+    return torch.from_numpy(numbers).byte()[None, None]
