@@ -6,18 +6,18 @@ from typing import Any
 from comfy_api.latest import io
 from torch import Tensor
 
-import nodes as comfy_nodes
-
-from ..dgpst.diffusion.wavelet import HINT_CHANNELS
 from ..dgpst.errors import InputError
 from ..dgpst.imaging.images import hide, paired_count
 from ..dgpst.settings import DEFAULTS, Framing
-from .host.attention import PromptPatch
-from .host.controlnet import HaarHint
-from .host.models import Adapters, blank_hidden, check_clip_vision, picture_hidden
+from .host import controlnet
+from .host.attention import PromptPatch, sigma_window
+from .host.clip_vision import blank_hidden, check_clip_vision, picture_hidden
+from .host.drift import required
+from .host.networks import Adapters
+from .host.pace import Pace
+from .host.sockets import from_image, from_mask
 from .host.unet import check_sd15
-from .sockets import CATEGORY, AdaptersSocket, fraction_input, framing_input, from_image, from_mask, window_inputs
-from .speed import Pace
+from .schema import CATEGORY, AdaptersSocket, fraction_input, framing_input, window_inputs
 
 
 class HaarControlNetApply(io.ComfyNode):
@@ -45,6 +45,7 @@ class HaarControlNetApply(io.ComfyNode):
         )
 
     @classmethod
+    @required()
     def execute(
         cls,
         positive: Any,
@@ -55,22 +56,9 @@ class HaarControlNetApply(io.ComfyNode):
         start_percent: float = 0.0,
         end_percent: float = 1.0,
     ) -> io.NodeOutput:
-        hint_block = getattr(getattr(control_net, "control_model", None), "input_hint_block", None)
-        channels = hint_block[0].in_channels if hint_block else None
-        if channels != HINT_CHANNELS:
-            found = f"takes {channels} hint channels" if channels else "is of another kind"
-            raise InputError(
-                f"This ControlNet {found}; the Haar hint has {HINT_CHANNELS}, so use the one from Load DGPST Weights."
-            )
+        settings = {"strength": strength, "start_percent": start_percent, "end_percent": end_percent}
         picture = hide(from_image(image))[:, :3]
-        # The hint stays RGB until the sampler knows its size: Haar bands do not survive resizing.
-        control = control_net.copy()
-        control.upscale_algorithm = "bicubic"
-        control.preprocess_image = HaarHint(picture)
-        applied = comfy_nodes.ControlNetApplyAdvanced().apply_controlnet(  # pyright: ignore[reportAttributeAccessIssue]
-            positive, negative, control, picture.movedim(1, -1), strength, start_percent, end_percent
-        )
-        return io.NodeOutput(*applied)
+        return io.NodeOutput(*controlnet.applied(control_net, picture, positive, negative, **settings))
 
 
 class StyleAdapter(io.ComfyNode):
@@ -97,6 +85,7 @@ class StyleAdapter(io.ComfyNode):
         )
 
     @classmethod
+    @required()
     def execute(
         cls,
         model: Any,
@@ -119,7 +108,7 @@ class StyleAdapter(io.ComfyNode):
             return io.NodeOutput(model)
         pictures = [reference] if gamma == 1 or content is None else [reference, content]
         paired_count(reference=reference, content=pictures[-1])
-        device, offload = adapters.style.device, adapters.style.patcher.offload_device
+        device, offload = adapters.style.device, adapters.style.offload_device
         bf16 = Pace.of(model).bf16
         hidden = [picture_hidden(clip_vision, from_image(picture), framing, bf16).to(device) for picture in pictures]
         blank = blank_hidden(clip_vision).to(device)
@@ -127,8 +116,6 @@ class StyleAdapter(io.ComfyNode):
         positive, negative = (
             replace(prompt, strength=strength).to(offload) for prompt in (adapter(*hidden, gamma=gamma), adapter(blank))
         )
-        to_sigma = model.get_model_object("model_sampling").percent_to_sigma
-        patch = PromptPatch(
-            positive, negative, from_mask(attention_mask), to_sigma(start_percent), to_sigma(end_percent)
-        )
+        window = sigma_window(model, start_percent, end_percent)
+        patch = PromptPatch(positive, negative, from_mask(attention_mask), *window)
         return io.NodeOutput(patch.applied_to(model))

@@ -1,23 +1,15 @@
 """The nodes that change a picture's own pixels: the instant transfer and the full-resolution finish."""
 
-import comfy.utils
 from comfy_api.latest import io
 from torch import Tensor
 
 from ..dgpst.imaging.finish import finish
 from ..dgpst.settings import DINOV2, FINISH_FIT, FULL, SIZE, Amounts, Fit
-from .host.models import dinov2_input, instant_engine
-from .sockets import (
-    CATEGORY,
-    RegionsSocket,
-    amount_inputs,
-    fraction_input,
-    from_image,
-    from_mask,
-    size_input,
-    to_image,
-    transparency_input,
-)
+from .host.drift import required
+from .host.networks import instant_engine
+from .host.progress import progress_bar
+from .host.sockets import from_image, from_mask, to_image
+from .schema import CATEGORY, RegionsSocket, amount_inputs, dinov2_input, fraction_input, size_input, transparency_input
 
 ONLY_HERE = "Only this part changes; beyond it the pixels stay bit for bit."
 
@@ -54,6 +46,7 @@ class InstantTransfer(io.ComfyNode):
         )
 
     @classmethod
+    @required()
     def execute(
         cls,
         content: Tensor,
@@ -83,7 +76,7 @@ class InstantTransfer(io.ComfyNode):
             reference_mask=from_mask(reference_mask),
             content_regions=content_regions,
             reference_regions=reference_regions,
-            progress=comfy.utils.ProgressBar(len(content)).update_absolute,
+            progress=progress_bar(len(content)),
         )
         return io.NodeOutput(to_image(result))
 
@@ -127,6 +120,7 @@ class Finish(io.ComfyNode):
         )
 
     @classmethod
+    @required()
     def execute(
         cls,
         original: Tensor,

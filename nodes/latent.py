@@ -12,8 +12,10 @@ from ..dgpst.diffusion.wavelet import wavelet_names
 from ..dgpst.errors import InputError, finite
 from ..dgpst.settings import DEFAULTS, Handover, LatentMethod
 from .host import unet
+from .host.drift import required
 from .host.resume import RESUME, Resume, check_samplers
-from .sockets import CATEGORY, fraction_input, to_output
+from .host.sockets import to_output
+from .schema import CATEGORY, fraction_input
 
 Latent = dict[str, Any]
 
@@ -58,6 +60,7 @@ class DDIMInverse(io.ComfyNode):
         )
 
     @classmethod
+    @required()
     def execute(
         cls,
         model: Any,
@@ -113,6 +116,7 @@ class LatentInit(io.ComfyNode):
         )
 
     @classmethod
+    @required()
     def execute(
         cls,
         content: Latent,

@@ -8,8 +8,9 @@ from ..dgpst.diffusion import checkpoint
 from ..dgpst.models.sources import DGPST_SOURCE
 from ..dgpst.models.weights import WEIGHT_SUFFIXES
 from .host import controlnet, folders
-from .host.models import Adapters, managed_adapter
-from .sockets import CATEGORY, AdaptersSocket
+from .host.drift import required
+from .host.networks import Adapters, managed_adapter
+from .schema import CATEGORY, AdaptersSocket
 
 
 def _weight_folders() -> dict[str, Path]:
@@ -50,6 +51,7 @@ class WeightsLoader(io.ComfyNode):
         return sorted(file.stat().st_mtime_ns for file in files if file.suffix.lower() in WEIGHT_SUFFIXES)
 
     @classmethod
+    @required()
     def execute(cls, weights: str) -> io.NodeOutput:
         trained = checkpoint.load_checkpoint(_weight_folders()[weights])
         adapters = Adapters(managed_adapter(trained.semantic), managed_adapter(trained.style))

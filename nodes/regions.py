@@ -1,10 +1,7 @@
 """Portrait Regions."""
 
 from collections.abc import Callable
-from pathlib import Path
 
-import comfy.utils
-import folder_paths
 import torch
 from comfy_api.latest import io
 from torch import Tensor
@@ -16,8 +13,11 @@ from ..dgpst.regions.matte import matte
 from ..dgpst.regions.parts import PARTS
 from ..dgpst.settings import DINOV2
 from .host import folders
-from .host.models import dinov2_input, instant_engine, load_parser, parser_names
-from .sockets import CATEGORY, RegionsSocket, from_image, from_mask, to_mask, transparency_input
+from .host.drift import required
+from .host.networks import instant_engine, load_parser, parser_names
+from .host.progress import progress_bar
+from .host.sockets import from_image, from_mask, to_mask
+from .schema import CATEGORY, RegionsSocket, dinov2_input, transparency_input
 
 BUILT_IN = "built-in"
 NO_FILE = "none"
@@ -68,9 +68,10 @@ class PortraitRegions(io.ComfyNode):
 
     @classmethod
     def fingerprint_inputs(cls, label_map: str = NO_FILE, **_: object) -> int:
-        return 0 if label_map == NO_FILE else Path(folder_paths.get_annotated_filepath(label_map)).stat().st_mtime_ns
+        return 0 if label_map == NO_FILE else folders.input_file(label_map).stat().st_mtime_ns
 
     @classmethod
+    @required()
     def execute(
         cls,
         image: Tensor,
@@ -85,19 +86,19 @@ class PortraitRegions(io.ComfyNode):
     ) -> io.NodeOutput:
         image, mask = from_image(image, transparency), from_mask(mask)
         if regions is None and label_map != NO_FILE:
-            regions = from_labels(read_labels(Path(folder_paths.get_annotated_filepath(label_map))))
+            regions = from_labels(read_labels(folders.input_file(label_map)))
         count = paired_count(image=image, mask=mask, regions=regions)
         find = _finder(parser, dinov2) if regions is None else None
-        progress = comfy.utils.ProgressBar(count)
+        progress = progress_bar(count)
         masks, maps = [], []
         for index in range(count):
-            one, parts = item(image, index), item(regions, index)
+            one, found = item(image, index), item(regions, index)
             if find:
-                parts = find(one)
-            assert parts is not None
+                found = find(one)
+            assert found is not None
             if mask is not None:
-                parts = painted(parts, resample(item(mask, index), size_of(parts)).to(parts), mask_is)
-            masks.append(matte(parts, [name for name in PARTS if chosen.get(name)], one))
-            maps.append(resample(parts, size_of(maps[0] if maps else parts)).cpu())
-            progress.update(1)
+                found = painted(found, resample(item(mask, index), size_of(found)).to(found), mask_is)
+            masks.append(matte(found, [name for name in PARTS if chosen.get(name)], one))
+            maps.append(resample(found, size_of(maps[0] if maps else found)).cpu())
+            progress(index + 1, count)
         return io.NodeOutput(to_mask(torch.cat(masks)), torch.cat(maps))

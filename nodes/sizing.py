@@ -5,7 +5,9 @@ from torch import Tensor
 
 from ..dgpst.imaging.images import to_working_size
 from ..dgpst.settings import SIZE
-from .sockets import CATEGORY, from_image, size_input, to_image, transparency_input
+from .host.drift import required
+from .host.sockets import from_image, to_image
+from .schema import CATEGORY, size_input, transparency_input
 
 
 class WorkingSize(io.ComfyNode):
@@ -25,5 +27,6 @@ class WorkingSize(io.ComfyNode):
         )
 
     @classmethod
+    @required()
     def execute(cls, image: Tensor, size: int = SIZE, transparency: Tensor | None = None) -> io.NodeOutput:
         return io.NodeOutput(to_image(to_working_size(from_image(image, transparency), size)))

@@ -2,44 +2,23 @@
 
 from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary, ref
 
-import comfy.utils
 import torch
 from comfy_api.latest import io
 from torch import Tensor
 
 from ..dgpst.diffusion.warp import Side, warp
-from ..dgpst.errors import InputError, finite
-from ..dgpst.imaging.images import hide, paired_count, to_working_size
-from ..dgpst.memo import Memo, digest
+from ..dgpst.errors import InputError
+from ..dgpst.imaging.images import hide, paired_count
 from ..dgpst.settings import DEFAULTS, DINOV2, Framing
 from .host import unet
-from .host.models import Adapters, check_clip_vision, dinov2_input, instant_engine, picture_hidden
-from .sockets import CATEGORY, AdaptersSocket, RegionsSocket, framing_input, from_image, from_mask, to_image, to_mask
-from .speed import Pace
-
-_features: WeakKeyDictionary[Any, Memo[Tensor]] = WeakKeyDictionary()
-"""The last few pictures' features by MODEL, so that a new reference does not redo the content's."""
-
-
-def _unet_features(
-    image: Tensor, framing: Framing, model: Any, vae: Any, clip_vision: Any, conditioning: Any, adapters: Adapters
-) -> Tensor:
-    # The VAE would crop other sizes, and the features would then sit beside their pixels.
-    image = to_working_size(image, 0) if image.shape[-1] % 8 or image.shape[-2] % 8 else image
-
-    def find() -> Tensor:
-        hidden = picture_hidden(clip_vision, image, framing, Pace.of(model).bf16).to(adapters.semantic.device)
-        prompt = adapters.semantic.loaded()(hidden)
-        latent = finite(vae.encode(image[:, :3].movedim(1, -1)), "The VAE's encoder")
-        return unet.features(model, conditioning, latent, prompt).cpu()
-
-    only_text = all(set(extras) <= {"pooled_output"} for _, extras in conditioning)
-    texts = tuple(digest(text.float()) for text, _ in conditioning)
-    key = digest(image), framing, texts, *map(ref, (vae, clip_vision, adapters))
-    features = _features.setdefault(model, Memo(3)).get(key, find) if only_text else find()
-    return features.to(model.load_device)
+from .host.clip_vision import check_clip_vision
+from .host.drift import required
+from .host.features import diffusion_features
+from .host.networks import Adapters, instant_engine
+from .host.progress import progress_bar
+from .host.sockets import from_image, from_mask, to_image, to_mask
+from .schema import CATEGORY, AdaptersSocket, RegionsSocket, dinov2_input, framing_input
 
 
 class SemanticWarp(io.ComfyNode):
@@ -87,6 +66,7 @@ class SemanticWarp(io.ComfyNode):
         )
 
     @classmethod
+    @required()
     def execute(
         cls,
         content: Tensor,
@@ -122,11 +102,12 @@ class SemanticWarp(io.ComfyNode):
         else:
             unet.check_sd15(model)
             check_clip_vision(clip_vision, adapters.semantic)
-            describe = partial(_unet_features, framing=framing, **inputs)
-        progress, found = comfy.utils.ProgressBar(len(content) + len(reference)), []
-        for one in (*content.split(1), *reference.split(1)):
+            describe = partial(diffusion_features, framing=framing, **inputs)
+        pictures = *content.split(1), *reference.split(1)
+        progress, found = progress_bar(len(pictures)), []
+        for one in pictures:
             found.append(describe(hide(one)))
-            progress.update(1)
+            progress(len(found), len(pictures))
         ours, theirs = torch.cat(found[: len(content)]), torch.cat(found[len(content) :])
         warped = warp(
             Side(content, ours, from_mask(content_mask), content_regions),

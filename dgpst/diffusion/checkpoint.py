@@ -111,6 +111,27 @@ def _own(weights: Weights, path: Path) -> Checkpoint:
     return Checkpoint(semantic, style, controlnet)
 
 
+def controlnet_names() -> set[str]:
+    """Every tensor of an SD 1.5 ControlNet, as diffusers names them."""
+    hint = ["conv_in", *(f"blocks.{n}" for n in range(6)), "conv_out"]
+    layers = ["conv_in", "time_embedding.linear_1", "time_embedding.linear_2", "controlnet_mid_block"]
+    layers += [f"controlnet_cond_embedding.{name}" for name in hint]
+    layers += [f"controlnet_down_blocks.{n}" for n in range(12)]
+    layers += [f"down_blocks.{n}.downsamplers.0.conv" for n in range(3)]
+    layers += [f"down_blocks.{n}.resnets.0.conv_shortcut" for n in (1, 2)]
+    unbiased = []
+    for block, attentions in {**{f"down_blocks.{n}": 2 * (n < 3) for n in range(4)}, "mid_block": 1}.items():
+        for n in range(2):
+            layers += [f"{block}.resnets.{n}.{name}" for name in ("norm1", "conv1", "time_emb_proj", "norm2", "conv2")]
+        for n in range(attentions):
+            outer, inner = f"{block}.attentions.{n}", f"{block}.attentions.{n}.transformer_blocks.0"
+            layers += [f"{outer}.{name}" for name in ("norm", "proj_in", "proj_out")]
+            layers += [f"{inner}.{name}" for name in ("norm1", "norm2", "norm3", "ff.net.0.proj", "ff.net.2")]
+            layers += [f"{inner}.attn{number}.to_out.0" for number in (1, 2)]
+            unbiased += [f"{inner}.attn{number}.to_{side}" for number in (1, 2) for side in "qkv"]
+    return {f"{name}.weight" for name in layers + unbiased} | {f"{name}.bias" for name in layers}
+
+
 def unfit_controlnet() -> InputError:
     """For a host that finds the ControlNet's tensors do not fill its network exactly."""
     return InputError(

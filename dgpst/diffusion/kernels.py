@@ -1,6 +1,8 @@
 """Attention and convolution as both hosts run them. On a CPU in bf16 they come near the hardware's limit."""
 
+import logging
 from collections.abc import Sequence
+from functools import cache
 
 import torch
 import torch.nn.functional as F
@@ -41,6 +43,8 @@ def pack(weight: Tensor, stride: Sequence[int], padding: Sequence[int]) -> Tenso
     # The best layout for a 1x1 kernel depends on the picture's size; a matrix product needs none.
     if weight.shape[2:] == (1, 1) and tuple(stride) == (1, 1) and not any(padding):
         return weight.flatten(1).bfloat16()
+    if not _can_pack():
+        return weight.bfloat16().contiguous(memory_format=torch.channels_last)
     return torch.ops.mkldnn._reorder_convolution_weight(weight.bfloat16(), padding, stride, (1, 1), 1)
 
 
@@ -49,4 +53,15 @@ def convolve(x: Tensor, packed: Tensor, bias: Tensor | None, stride: Sequence[in
     bias = None if bias is None else bias.bfloat16()
     if packed.ndim == 2:
         return F.linear(x.movedim(1, -1), packed, bias).movedim(-1, 1)
+    if not packed.is_mkldnn:
+        return torch.conv2d(x, packed, bias, stride, padding)
     return torch.ops.mkldnn._convolution_pointwise(x, packed, bias, padding, stride, (1, 1), 1, "none", [], "")
+
+
+@cache
+def _can_pack() -> bool:
+    """PyTorch offers this only through private operators."""
+    present = all(hasattr(torch.ops.mkldnn, name) for name in ("_reorder_convolution_weight", "_convolution_pointwise"))
+    if not present:
+        logging.warning("DGPST: this PyTorch cannot prepare convolutions ahead, so they run slower. Update DGPST.")
+    return present

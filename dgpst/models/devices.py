@@ -1,5 +1,8 @@
 """Which device and which half-precision type this machine is fast at."""
 
+import logging
+from functools import cache
+
 import torch
 
 from ..settings import Precision
@@ -15,7 +18,15 @@ def has_bf16(device: torch.device) -> bool:
     """In hardware: emulated bf16 is slower than fp32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    return device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and torch.backends.mkldnn.is_available() and _cpu_has_bf16()
+
+
+@cache
+def _cpu_has_bf16() -> bool:
+    if not hasattr(torch.cpu, "get_capabilities"):
+        logging.warning("DGPST: this PyTorch does not say whether the CPU has bf16, so fp32 is used; 2.11 does.")
+        return False
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def compute_dtype(device: torch.device, precision: Precision = "auto") -> torch.dtype:

@@ -6,10 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import comfy.ldm.modules.attention
 import torch
-from comfy.model_patcher import ModelPatcher, set_model_options_patch_replace
-from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
 from ...dgpst.diffusion.adapter import ATTENTION_LAYERS, ImagePrompt
@@ -37,19 +34,24 @@ class PromptPatch:
     sigma_start: float = math.inf
     sigma_end: float = 0.0
 
-    def applied_to(self, model: ModelPatcher) -> ModelPatcher:
+    def applied_to(self, model: Any) -> Any:
+        from comfy.patcher_extension import WrappersMP
+
         patched = guarded(model)
         patched.add_wrapper_with_key(WrappersMP.OUTER_SAMPLE, "dgpst", self._install)
         return patched
 
     def _install(self, executor: Any, *args: Any, **kwargs: Any) -> Any:
         """An attn2 slot holds one handler, so wait until sampling starts and wrap whichever is there by then."""
-        guider = executor.class_obj
+        from comfy.ldm.modules.attention import optimized_attention
+        from comfy.model_patcher import set_model_options_patch_replace
+
+        guider, plain = executor.class_obj, partial(_text_attention, optimized_attention)
         device, dtype = guider.model_patcher.load_device, guider.model_patcher.model.get_dtype_inference()
         run = replace(self, positive=self.positive.to(device, dtype), negative=self.negative.to(device, dtype))
         present = guider.model_options["transformer_options"].get("patches_replace", {}).get("attn2", {})
         for layer, block in BLOCKS.items():
-            handler = _Handler(present.get((*block, 0), present.get(block, _text_attention)), partial(run._term, layer))
+            handler = _Handler(present.get((*block, 0), present.get(block, plain)), partial(run._term, layer))
             set_model_options_patch_replace(guider.model_options, handler, "attn2", *block, 0)
         return executor(*args, **kwargs)
 
@@ -70,6 +72,11 @@ class PromptPatch:
         return torch.cat(terms)
 
 
+def sigma_window(model: Any, start_percent: float, end_percent: float) -> tuple[float, float]:
+    to_sigma = model.get_model_object("model_sampling").percent_to_sigma
+    return to_sigma(start_percent), to_sigma(end_percent)
+
+
 @dataclass(frozen=True)
 class _Handler:
     previous: Handler
@@ -85,7 +92,5 @@ class _Handler:
         return replace(self, previous=move(target)) if move else self
 
 
-def _text_attention(q: Tensor, k: Tensor, v: Tensor, options: dict[str, Any]) -> Tensor:
-    return comfy.ldm.modules.attention.optimized_attention(
-        q, k, v, options["n_heads"], attn_precision=options["attn_precision"], transformer_options=options
-    )
+def _text_attention(attention: Any, q: Tensor, k: Tensor, v: Tensor, options: dict[str, Any]) -> Tensor:
+    return attention(q, k, v, options["n_heads"], attn_precision=options["attn_precision"], transformer_options=options)

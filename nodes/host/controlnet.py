@@ -1,55 +1,86 @@
-"""The DGPST ControlNet in ComfyUI: how it is built, and how its hint is made."""
+"""The DGPST ControlNet in ComfyUI: how it is built and applied, and how its hint is made.
 
+Layers are found by the names that they have in every ControlNet file, which ComfyUI therefore cannot change.
+"""
+
+import inspect
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import comfy.controlnet
-import comfy.utils
 import torch
-from comfy.ldm.modules.attention import SpatialTransformer
-from comfy.ldm.modules.diffusionmodules.openaimodel import TimestepEmbedSequential
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
-from ...dgpst.diffusion import checkpoint
-from ...dgpst.diffusion.wavelet import haar_hint
+from ...dgpst.diffusion.checkpoint import controlnet_names, unfit_controlnet
+from ...dgpst.diffusion.wavelet import HINT_CHANNELS, haar_hint
+from ...dgpst.errors import InputError
 from ...dgpst.imaging.images import check_each, resize, scaled, size_of
 from ...dgpst.models.weights import Weights
 from .bfloat16 import cpu_attention
+from .drift import warn
 
 _embeddings = WeakIdKeyDictionary()
 """By hint. A run makes its own hint tensor and drops it at the end, and its embedding goes with it."""
 
 
-class _HintBlock(TimestepEmbedSequential):
-    def forward(self, hint: Tensor, *rest: Any) -> Tensor:
-        if hint not in _embeddings:
-            _embeddings[hint] = super().forward(hint, *rest)
-        return _embeddings[hint]
-
-
-def _with_cpu_attention(module: Any, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
-    """ComfyUI passes a ControlNet no options, so the MODEL's attention override would miss it."""
-    return *inputs[:2], {"optimized_attention_override": cpu_attention}
-
-
 def build(weights: Weights) -> Any:
-    """ComfyUI's loader only logs what does not fit, so count: it takes each tensor that it uses out of the dict."""
-    unused = dict(weights)
+    """ComfyUI's loader only logs what is missing or left over, so the names are checked first."""
+    from comfy.controlnet import load_controlnet_state_dict
+
+    if weights.keys() != controlnet_names():
+        raise unfit_controlnet()
     try:
-        control = comfy.controlnet.load_controlnet_state_dict(unused)
+        control = load_controlnet_state_dict(dict(weights))
     except (KeyError, TypeError, RuntimeError, AttributeError) as error:
-        raise checkpoint.unfit_controlnet() from error
-    if control is None or unused or len(control.control_model.state_dict()) != len(weights):
-        raise checkpoint.unfit_controlnet()
+        raise unfit_controlnet() from error
+    if control is None:
+        raise unfit_controlnet()
     network = control.control_model
     network.input_hint_block = _HintBlock(*network.input_hint_block)
     if control.load_device.type == "cpu":
         for module in network.modules():
-            if isinstance(module, SpatialTransformer):
-                module.register_forward_pre_hook(_with_cpu_attention)
+            if hasattr(module, "transformer_blocks"):
+                module.register_forward_pre_hook(_with_cpu_attention, with_kwargs=True)
     return control
+
+
+class _HintBlock(nn.Sequential):
+    def forward(self, hint: Tensor, *_: Any) -> Tensor:
+        if hint not in _embeddings:
+            _embeddings[hint] = super().forward(hint)
+        return _embeddings[hint]
+
+
+def _with_cpu_attention(module: nn.Module, arguments: Any, options: Any) -> Any:
+    """ComfyUI passes a ControlNet no options, so the MODEL's attention override would miss it."""
+    call = inspect.signature(module.forward).bind(*arguments, **options)
+    if "transformer_options" not in call.signature.parameters:
+        warn("the ControlNet runs slower on a CPU", "its attention takes no options")
+    call.arguments["transformer_options"] = {"optimized_attention_override": cpu_attention}
+    return call.args, call.kwargs
+
+
+def applied(control_net: Any, picture: Tensor, positive: Any, negative: Any, **settings: float) -> tuple[Any, Any]:
+    """The two conditionings as the stock Apply ControlNet gives them, with the Haar hint of this RGB picture."""
+    from nodes import NODE_CLASS_MAPPINGS  # pyright: ignore[reportAttributeAccessIssue]
+
+    hint_block = getattr(getattr(control_net, "control_model", None), "input_hint_block", None)
+    channels = hint_block[0].in_channels if hint_block else None
+    if channels != HINT_CHANNELS:
+        found = f"takes {channels} hint channels" if channels else "is of another kind"
+        raise InputError(
+            f"This ControlNet {found}; the Haar hint has {HINT_CHANNELS}, so use the one from Load DGPST Weights."
+        )
+    # The hint stays RGB until the sampler knows its size: Haar bands do not survive resizing.
+    control = control_net.copy()
+    control.upscale_algorithm = "bicubic"
+    control.preprocess_image = HaarHint(picture)
+    stock = NODE_CLASS_MAPPINGS["ControlNetApplyAdvanced"]
+    result = getattr(stock(), stock.FUNCTION)(
+        positive=positive, negative=negative, control_net=control, image=picture.movedim(1, -1), **settings
+    )
+    return result[0], result[1]
 
 
 @dataclass(frozen=True)
@@ -59,8 +90,10 @@ class HaarHint:
     picture: Tensor
 
     def __call__(self, fitted: Tensor) -> Tensor:
+        from comfy.utils import common_upscale
+
         picture, (height, width) = self.picture, size_of(fitted)
-        fit = partial(comfy.utils.common_upscale, width=width, height=height, upscale_method="bicubic", crop="center")
+        fit = partial(common_upscale, width=width, height=height, upscale_method="bicubic", crop="center")
         shrink = max(height / picture.shape[-2], width / picture.shape[-1])
         # ComfyUI shrinks without antialiasing, and the Haar bands would take the aliasing for detail.
         if shrink < 1 and torch.equal(fitted, fit(picture).to(fitted)):

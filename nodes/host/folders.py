@@ -56,3 +56,7 @@ def missing_folder(kind: str, name: str, remedy: str) -> InputError:
 
 def input_pngs() -> list[str]:
     return sorted(path.name for path in Path(folder_paths.get_input_directory()).glob("*.[pP][nN][gG]"))
+
+
+def input_file(name: str) -> Path:
+    return Path(folder_paths.get_annotated_filepath(name))

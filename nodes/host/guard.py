@@ -2,26 +2,28 @@
 
 from typing import Any
 
-from comfy.model_patcher import ModelPatcher
-from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
 from ...dgpst.errors import finite
 from .compiled import restore_guards
 from .controlnet import check_hint_counts
+from .drift import required
 from .resume import Resume
 
-KEY = "dgpst.guard"
+_KEY = "dgpst.guard"
 
 
-def guarded(model: ModelPatcher) -> ModelPatcher:
+def guarded(model: Any) -> Any:
     """A clone that makes the checks, once however many of our nodes it passes."""
+    from comfy.patcher_extension import WrappersMP
+
     model = model.clone()
-    if not model.get_wrappers(WrappersMP.OUTER_SAMPLE, KEY):
-        model.add_wrapper_with_key(WrappersMP.OUTER_SAMPLE, KEY, _guard)
+    if not model.get_wrappers(WrappersMP.OUTER_SAMPLE, _KEY):
+        model.add_wrapper_with_key(WrappersMP.OUTER_SAMPLE, _KEY, _guard)
     return model
 
 
+@required()
 def _guard(
     executor: Any,
     noise: Tensor,

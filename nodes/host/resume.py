@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import comfy.sampler_helpers
 from torch import Tensor
 
 from ...dgpst.errors import InputError
@@ -14,6 +13,10 @@ _ADDS_NOISE = f"The latent from DDIM Inverse is already noisy, and this sampler 
 _STOCHASTIC = ("ancestral", "sde", "lcm", "ddpm", "seeds", "sa_solver")
 _MARK = "dgpst_resume"
 SIGMA_LEEWAY = 1.25
+
+
+def sampler_name(sampler: Any) -> str:
+    return getattr(getattr(sampler, "sampler_function", None), "__name__", "").removeprefix("sample_")
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Resume:
     def check(self, noise: Tensor, sampler: Any, sigmas: Tensor) -> None:
         if noise.any():
             raise InputError(_ADDS_NOISE)
-        name = getattr(getattr(sampler, "sampler_function", None), "__name__", "").removeprefix("sample_")
+        name = sampler_name(sampler)
         if any(word in name for word in _STOCHASTIC) and sampler.extra_options.get("eta") != 0:
             raise InputError(f"The {name} sampler adds noise at each step, which undoes the inversion; {_REMEDY}")
         if not 1 / SIGMA_LEEWAY < float(sigmas[0]) / self.sigma < SIGMA_LEEWAY:
@@ -49,7 +52,9 @@ class Resume:
     ) -> tuple[Tensor, Tensor, Tensor | None]:
         """The sampler's noise, latent and mask. Outside a mask it keeps its latent, so that must be the clean one."""
         if mask is None and self.noise_mask is not None:
-            mask = comfy.sampler_helpers.prepare_mask(self.noise_mask, noisy.shape, model.load_device).float()
+            from comfy.sampler_helpers import prepare_mask
+
+            mask = prepare_mask(self.noise_mask, noisy.shape, model.load_device).float()
         if mask is None:
             return noise, noisy, None
         clean, to_model = self.clean.to(noisy).expand_as(noisy), model.model.process_latent_in

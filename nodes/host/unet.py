@@ -3,20 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
-import comfy.samplers
-import latent_preview
 import torch
-from comfy.model_patcher import ModelPatcher
-from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
 from ...dgpst.diffusion import ddim
 from ...dgpst.diffusion.adapter import ImagePrompt
 from ...dgpst.errors import finite
 from ...dgpst.models.identify import Unet
-from ..speed import Pace, denoiser
 from .attention import PromptPatch
 from .compiled import uncompiled
+from .pace import Pace, denoiser
+from .progress import step_previews
 
 FEATURE_BLOCK = ("output", 9)
 """The input of this block is the output of diffusers' `up_blocks[2]`."""
@@ -36,50 +33,51 @@ def check_sd15(model: Any) -> None:
     unet.check_sd15(f"This {type(kind).__name__} checkpoint")
 
 
-def sigma_table(model: ModelPatcher) -> Tensor:
+def sigma_table(model: Any) -> Tensor:
     """The noise level of each training timestep."""
-    sampling: Any = model.get_model_object("model_sampling")
-    return sampling.sigmas.cpu()
+    return model.get_model_object("model_sampling").sigmas.cpu()
 
 
 def _run(
-    model: ModelPatcher,
+    model: Any,
     conditioning: Any,
     latent: Tensor,
     sigmas: list[float],
     steps: Callable[[ddim.Denoiser, Tensor], Tensor],
 ) -> Tensor:
     """Hand `steps` a denoiser without guidance, and the latent in the model's scale."""
+    from comfy.samplers import KSAMPLER, sample
 
     def sampler(network: Any, x: Tensor, sigmas: Tensor, extra_args: dict[str, Any], **_: Any) -> Tensor:
         return steps(denoiser(network, extra_args), x)
 
-    return comfy.samplers.sample(
+    return sample(
         model,
         torch.zeros_like(latent),
         conditioning,
         conditioning,
         1.0,
         model.load_device,
-        comfy.samplers.KSAMPLER(sampler),
+        KSAMPLER(sampler),
         torch.tensor(sigmas),
         latent_image=latent,
         seed=0,
     )
 
 
-def invert(model: ModelPatcher, conditioning: Any, latent: Tensor, schedule: ddim.Schedule) -> Tensor:
-    count = len(schedule.up) - 1
-    report, preset = latent_preview.prepare_callback(model, count), Pace.of(model).preset
+def invert(model: Any, conditioning: Any, latent: Tensor, schedule: ddim.Schedule) -> Tensor:
+    on_step, preset = step_previews(model, len(schedule.up) - 1), Pace.of(model).preset
 
     def steps(denoise: ddim.Denoiser, x: Tensor) -> Tensor:
-        return ddim.invert(denoise, x, schedule, lambda step, clean: report(step, clean, clean, count), preset)
+        return ddim.invert(denoise, x, schedule, on_step, preset)
 
     return _run(model, conditioning, latent, schedule.up, steps)
 
 
-def features(model: ModelPatcher, conditioning: Any, latent: Tensor, prompt: ImagePrompt) -> Tensor:
+def features(model: Any, conditioning: Any, latent: Tensor, prompt: ImagePrompt) -> Tensor:
     """The third up block's output for one clean latent."""
+    from comfy.patcher_extension import WrappersMP
+
     tapped: list[Tensor] = []
 
     def tap(h: Tensor, skip: Tensor, options: dict[str, Any]) -> tuple[Tensor, Tensor]:
