@@ -17,15 +17,15 @@ TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 sys.path.append(str(TESTS))
 
-from locations import FULL_ORACLE, ORACLE  # noqa: E402
 from support import example  # noqa: E402
+from support.locations import FULL_ORACLE, ORACLE  # noqa: E402
 
 COMFYUI = import_module("comfyui").COMFYUI
 # ComfyUI goes first and this checkout last, because both have a top-level `nodes`.
 sys.path[:] = [*([str(COMFYUI)] if COMFYUI else []), *(p for p in sys.path if Path(p).resolve() != ROOT), str(ROOT)]
 
-from comfy_support import pack, sd, step, style, styled  # noqa: E402, F401
-from tiny import tiny, tiny_engine  # noqa: E402, F401
+from support.graph import pack, sd, step, style, styled  # noqa: E402, F401
+from support.tiny import tiny, tiny_engine  # noqa: E402, F401
 
 NO_COMFYUI = "NO COMFYUI FOUND, so the nodes and workflows are NOT TESTED: set COMFYUI_PATH"
 

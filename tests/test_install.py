@@ -12,11 +12,11 @@ from importlib.metadata import packages_distributions
 
 import pytest
 from comfyui import get, prompt_of, queue, serving
-from live_server import link_models
-from locations import ORACLE, ROOT
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from support import cie76, psnr
+from support.locations import ORACLE, ROOT
+from support.server import link_models
 
 from dgpst import read_picture
 from dgpst.imaging.images import resize

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from support import bhwc, relative_error, seeded
 
 from dgpst.diffusion import ddim
+from support import bhwc, relative_error, seeded
 
 LATENT_SCALE = 0.18215
 

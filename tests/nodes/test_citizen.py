@@ -10,9 +10,9 @@ from types import SimpleNamespace
 import psutil
 import pytest
 import torch
-from comfy_support import controlled, differs, same, sample
-from live_server import lora
 from support import bhwc, no_float64, relative_error, seeded
+from support.graph import controlled, differs, same, sample
+from support.server import lora
 
 from dgpst.diffusion import ddim
 from dgpst.diffusion.checkpoint import load_checkpoint, save_checkpoint

@@ -7,10 +7,10 @@ import sys
 import numpy as np
 import pytest
 import torch
-from locations import ORACLE, ROOT
 from PIL import Image
 from safetensors.torch import load_file, save_file
 from support import cie76, exemplar_mask, psnr, tiny_parser
+from support.locations import ORACLE, ROOT
 
 from dgpst import read_picture, write_picture
 from dgpst.cli import main

@@ -6,9 +6,9 @@ import time
 
 import pytest
 from comfyui import serving
-from live_server import FOLDER, browsing, find_chromium, install
-from locations import ORACLE, ROOT
 from support import cie76, psnr
+from support.locations import ORACLE, ROOT
+from support.server import FOLDER, browsing, find_chromium, install
 
 from dgpst import read_picture
 

@@ -2,9 +2,9 @@
 
 import pytest
 import torch
-from comfy_support import LATENT_SCALE, controlled, differs, noisy, same, sample, unit
-from live_server import lora
 from support import assert_stage, bchw, bhwc, psnr, relative_error
+from support.graph import LATENT_SCALE, controlled, differs, noisy, same, sample, unit
+from support.server import lora
 
 from dgpst.diffusion.wavelet import haar_hint
 from dgpst.imaging.images import resize

@@ -4,8 +4,9 @@ import runpy
 
 import pytest
 import torch
-from locations import ROOT
 from PIL import Image
+
+from support.locations import ROOT
 
 
 @pytest.fixture(scope="session")

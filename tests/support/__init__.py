@@ -1,8 +1,9 @@
 """Pictures and measures that several test files use."""
 
 import torch
-from locations import ROOT
 from torch.utils._python_dispatch import TorchDispatchMode
+
+from support.locations import ROOT
 
 STAGE_TOLERANCE = 1e-4
 BETAS = torch.linspace(0.00085**0.5, 0.012**0.5, 1000) ** 2

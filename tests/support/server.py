@@ -4,9 +4,10 @@ import os
 import shutil
 from contextlib import contextmanager
 
-from locations import ROOT
 from playwright.sync_api import sync_playwright
+
 from support import seeded
+from support.locations import ROOT
 
 FOLDER = "ComfyUI-DGPST"
 # The workflows name the real files; the stand-ins take those names.

@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 ORACLE = ROOT / "tests/oracle"
 FULL_ORACLE = Path(os.environ.get("DGPST_ORACLE", ROOT.parent / "shared/oracle"))
 
