@@ -1,7 +1,6 @@
-"""Fixtures: the real ComfyUI, the oracle and its stand-in weights, and the real DINOv2."""
+"""Fixtures: the real ComfyUI, the oracle, the stand-in weights, and the real DINOv2."""
 
 import asyncio
-import gc
 import os
 import shutil
 import subprocess
@@ -11,21 +10,18 @@ from pathlib import Path
 
 import pytest
 import torch
-from safetensors.torch import load_file
 
-TESTS = Path(__file__).parent
-ROOT = TESTS.parent
-sys.path.append(str(TESTS))
+sys.path.append(str(Path(__file__).parent))
 
-from support import example  # noqa: E402
-from support.locations import FULL_ORACLE, ORACLE  # noqa: E402
+from support import example, narrow
+from support.graph import method, pack, plain, sd, step, style, styled  # noqa: F401
+from support.locations import FULL_ORACLE, ORACLE, ROOT
+from support.oracle import Oracle
+from support.tiny import tiny, tiny_engine  # noqa: F401
 
 COMFYUI = import_module("comfyui").COMFYUI
 # ComfyUI goes first and this checkout last, because both have a top-level `nodes`.
 sys.path[:] = [*([str(COMFYUI)] if COMFYUI else []), *(p for p in sys.path if Path(p).resolve() != ROOT), str(ROOT)]
-
-from support.graph import pack, sd, step, style, styled  # noqa: E402, F401
-from support.tiny import tiny, tiny_engine  # noqa: E402, F401
 
 NO_COMFYUI = "NO COMFYUI FOUND, so the nodes and workflows are NOT TESTED: set COMFYUI_PATH"
 
@@ -45,15 +41,6 @@ def _inference_mode():
         yield
 
 
-@pytest.fixture(autouse=True, scope="module")
-def _free_models():
-    """Each host's full-size networks take several gigabytes; hold one set at a time."""
-    yield
-    if memory := sys.modules.get("comfy.model_management"):
-        memory.unload_all_models()
-    gc.collect()
-
-
 @pytest.fixture(scope="session")
 def comfyui():
     if not COMFYUI:
@@ -70,19 +57,27 @@ def standins():
 
 
 @pytest.fixture(scope="session")
+def narrow_standins(tmp_path_factory):
+    return narrow.write_models(tmp_path_factory.mktemp("narrow"))
+
+
+@pytest.fixture(scope="session")
+def narrow_files(narrow_standins, sd_config, tmp_path_factory):
+    """As `DiffusionEngine.load` takes them."""
+    files = (narrow_standins / name for name in (narrow.CHECKPOINT, Path(narrow.CLIP_VISION).parent, narrow.WEIGHTS))
+    return *files, narrow.write_config(sd_config, tmp_path_factory.mktemp("sd") / "config")
+
+
+@pytest.fixture(scope="session")
+def narrow_engine(narrow_files):
+    from dgpst import DiffusionEngine
+
+    return DiffusionEngine.load(*narrow_files, precision="fp32", device="cpu")
+
+
+@pytest.fixture(scope="session")
 def oracle():
-    """The authors' tensors by name. Asking for one of the large ones skips the test if they are absent."""
-
-    class Tensors(dict):
-        def __missing__(self, name):
-            assert not large.exists(), f"the oracle has no {name}"
-            pytest.skip(f"{name} is in the full oracle: set DGPST_ORACLE")
-
-    large = FULL_ORACLE / "case/large.safetensors"
-    tensors = Tensors(load_file(ORACLE / "case/small.safetensors") | (load_file(large) if large.exists() else {}))
-    from dgpst import read_picture
-
-    return Tensors(tensors | {n: read_picture(ORACLE / f"case/{n}.png").pixels for n in ("content", "reference")})
+    return Oracle()
 
 
 @pytest.fixture(scope="session")
@@ -97,7 +92,7 @@ def sd_config(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def node(comfyui, standins, tmp_path_factory):
+def node(comfyui, narrow_standins, tmp_path_factory):
     """Runs any node of the real ComfyUI, with the pack loaded: `node("VAEEncode", vae=..., pixels=...)`."""
     from comfy.cli_args import args
 
@@ -108,9 +103,13 @@ def node(comfyui, standins, tmp_path_factory):
     import nodes
 
     for kind in ("checkpoints", "clip_vision", "dgpst"):
-        folder_paths.add_model_folder_path(kind, str(standins / kind))
+        folder_paths.add_model_folder_path(kind, str(narrow_standins / kind))
     extras = ("custom_sampler", "freelunch", "model_advanced", "model_downscale", "torch_compile")
-    for path in (ROOT, *(comfyui / f"comfy_extras/nodes_{name}.py" for name in extras)):
+    for path in (
+        ROOT,
+        ROOT / "tests/support/narrow_sizes.py",
+        *(comfyui / f"comfy_extras/nodes_{name}.py" for name in extras),
+    ):
         assert asyncio.run(nodes.load_custom_node(str(path)))
 
     def run(name, **inputs):

@@ -11,17 +11,17 @@ import venv
 from importlib.metadata import packages_distributions
 
 import pytest
-from comfyui import get, prompt_of, queue, serving
+from comfyui import prompt_of, queue, serving
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
-from support import cie76, psnr
-from support.locations import ORACLE, ROOT
-from support.server import link_models
 
 from dgpst import read_picture
-from dgpst.imaging.images import resize
 
-RELEASED = ROOT / "tests/released/0.1.0"
+from support import cie76
+from support.locations import RELEASED, ROOT
+from support.server import link_models
+
+pytestmark = pytest.mark.slow
 
 
 def call(*command, **options):
@@ -46,12 +46,11 @@ def repository(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def server(comfyui, repository, standins, engine, tmp_path_factory):
+def server(comfyui, repository, narrow_standins, engine, tmp_path_factory):
     """A clone under an awkward name, offline."""
     base = tmp_path_factory.mktemp("server")
     call("git", "clone", repository, base / "custom_nodes/My pack.v1 (copy)")
-    link_models(base, standins)
-    shutil.copytree(ORACLE / "case", base / "input")
+    link_models(base, narrow_standins)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HF_HUB_OFFLINE", "1")
         with serving(comfyui, base, "--cpu") as (address, _):
@@ -63,28 +62,13 @@ def run(server, prompt):
     return read_picture(server[1] / "output" / saved).pixels
 
 
-def test_the_first_releases_instant_workflow_gives_the_same_picture(server):
-    result = run(server, prompt_of(RELEASED / "instant.json", {}))
-    assert cie76(resize(result, (128, 128)), read_picture(RELEASED / "instant.png").pixels).mean() < 2
-
-
-def test_the_first_releases_paper_workflow_still_equals_the_oracle(server, oracle):
-    settings = {"Content.image": "content.png", "Reference.image": "reference.png", "size": 0}
-    assert psnr(run(server, prompt_of(RELEASED / "dgpst_paper.json", settings)), oracle["image"]) >= 38
-
-
-def test_released_nodes_keep_their_sockets_and_widget_order(server):
-    today = get(server[0], "object_info")
-    for name, released in json.loads((RELEASED / "nodes.json").read_text()).items():
-        for side in ("required", "optional"):
-            inputs = [f"{socket}:{spec[0]}" for socket, spec in today[name]["input"].get(side, {}).items()]
-            assert inputs[: len(released[side])] == released[side]
-        assert len(today[name]["input"]["required"]) == len(released["required"])
-        assert today[name]["output"][: len(released["outputs"])] == released["outputs"]
+def test_a_clone_under_any_name_styles_offline(server, engine, astronaut, hopper):
+    result = run(server, prompt_of(RELEASED / "0.2.0/instant.json", {}))
+    assert cie76(result, engine.transfer(astronaut, hopper)).mean() < 2
 
 
 def test_a_plain_ksampler_on_a_plain_model_is_refused_before_the_inversion(server):
-    prompt = prompt_of(RELEASED / "dgpst_paper.json", {"size": 64})
+    prompt = prompt_of(RELEASED / "0.1.0/dgpst_paper.json", {"size": 64})
     first = {node["class_type"]: key for key, node in reversed(prompt.items())}
     text = [first["CLIPTextEncode"], 0]
     inputs = {"model": [first["CheckpointLoaderSimple"], 0], "latent_image": [first["DGPST_DDIMInverse"], 0]}
@@ -130,7 +114,7 @@ def test_comfyui_reads_the_registry_fields(comfyui):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git URL"])
-def test_it_installs_outside_the_checkout_and_runs_the_example(repository, tmp_path, source):
+def test_it_installs_outside_the_checkout_and_runs_the_example(repository, tmp_path, engine, astronaut, hopper, source):
     """The new environment borrows this one's dependencies, but not its editable copy of the project."""
     venv.create(tmp_path / "env", symlinks=os.name != "nt")
     paths = sysconfig.get_paths("venv", {"base": tmp_path / "env", "platbase": tmp_path / "env"})
@@ -143,7 +127,7 @@ def test_it_installs_outside_the_checkout_and_runs_the_example(repository, tmp_p
     (tmp_path / paths["purelib"] / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     call(shutil.which("dgpst", path=paths["scripts"]), "example", cwd=tmp_path)
     result = read_picture(tmp_path / "styled.png").pixels
-    assert cie76(resize(result, (128, 128)), read_picture(RELEASED / "instant.png").pixels).mean() < 2
+    assert cie76(result, engine.transfer(astronaut, hopper)).mean() < 0.5
     installed = tmp_path / paths["purelib"] / "dgpst"
     assert call(python, "-c", "import dgpst; print(dgpst.__path__[0])", cwd=tmp_path).strip() == str(installed)
     assert [

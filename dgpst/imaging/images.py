@@ -18,7 +18,7 @@ CLIP_MEAN = (0.48145466, 0.4578275, 0.40821073)
 CLIP_STD = (0.26862954, 0.26130258, 0.27577711)
 
 Size = tuple[int, int]
-Batch = TypeVar("Batch", bound=Tensor | None)
+_Batch = TypeVar("_Batch", bound=Tensor | None)
 
 
 def checked(image: Tensor, name: str) -> Tensor:
@@ -123,9 +123,9 @@ def check_each(count: int, things: str, latents: int) -> None:
         raise InputError(f"There are {count} {things} for {latents} latents; give one, or one for each latent.")
 
 
-def item(batch: Batch, index: int) -> Batch:
+def item(batch: _Batch, index: int) -> _Batch:
     """The batch of one that pairs with result `index`."""
-    return batch if batch is None or len(batch) == 1 else cast(Batch, batch[index : index + 1])
+    return batch if batch is None or len(batch) == 1 else cast(_Batch, batch[index : index + 1])
 
 
 def product(*masks: Tensor | None, size: Size) -> Tensor | None:
@@ -136,4 +136,6 @@ def product(*masks: Tensor | None, size: Size) -> Tensor | None:
 
 def check_lends(reference_mask: Tensor | None) -> None:
     if reference_mask is not None and not reference_mask.flatten(1).any(1).all():
-        raise InputError("The reference mask is empty, so no part can lend its colour; paint some or disconnect it.")
+        raise InputError(
+            "The reference mask is empty, so there is nothing to take colours from; paint some or disconnect it."
+        )

@@ -13,11 +13,13 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 import torch
 from safetensors.torch import save
-from support import tiny_adapters, tiny_controlnet
 
 from dgpst.models.identify import SD_CONFIG_FILES
 from dgpst.models.sources import DGPST_SOURCE
 
+from support import tiny_adapters, tiny_controlnet
+
+pytestmark = pytest.mark.slow
 SD = "stable-diffusion-v1-5/stable-diffusion-v1-5"
 COMMIT = "0" * 40
 SD15 = save(
@@ -162,9 +164,11 @@ def test_it_searches_comfyuis_extra_paths(dgpst, comfyui, tmp_path):
     assert found(dgpst("models")) == {"sd15"}
 
 
-def test_nothing_but_dinov2_is_fetched_unasked(dgpst, server, tmp_path, standins):
-    files = [f"--checkpoint={standins}/checkpoints/standin-sd15.safetensors", f"--weights={standins}/dgpst/standin"]
-    done = dgpst("example", "--engine", "diffusion", *files, f"--clip-vision={standins}/clip_vision/standin-vit-h")
+def test_nothing_but_dinov2_is_fetched_unasked(dgpst, server, narrow_files):
+    files = (
+        f"--{name}={file}" for name, file in zip(("checkpoint", "clip-vision", "weights"), narrow_files, strict=False)
+    )
+    done = dgpst("example", "--engine", "diffusion", *files)
     assert "dgpst models --fetch sd-config" in done.stderr and server.asked == []
 
 

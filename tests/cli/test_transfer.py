@@ -9,11 +9,12 @@ import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
-from support import cie76, exemplar_mask, psnr, tiny_parser
-from support.locations import ORACLE, ROOT
 
 from dgpst import read_picture, write_picture
 from dgpst.cli import main
+
+from support import cie76, exemplar_mask, psnr, tiny_parser
+from support.locations import ORACLE, ROOT
 
 CONTENT, REFERENCE = ROOT / "pictures/dgpst_astronaut.png", ROOT / "pictures/dgpst_grace_hopper.jpg"
 
@@ -42,6 +43,7 @@ def refused(capsys, out):
     return check
 
 
+@pytest.mark.slow
 def test_the_default_is_the_instant_engine_and_needs_no_diffusers(out, engine, astronaut, hopper):
     script = "import sys; sys.modules['diffusers'] = None; from dgpst.cli import main; sys.exit(main())"
     subprocess.run([sys.executable, "-c", script, "transfer", CONTENT, REFERENCE, "-o", out], check=True, cwd=ROOT)
@@ -131,32 +133,53 @@ def test_regions_takes_a_face_parser_and_refuses_another_segformer(tmp_path, ref
 
 class TestDiffusion:
     @pytest.fixture
-    def command(self, standins, sd_config, out):
-        pictures = ORACLE / "case/content.png", ORACLE / "case/reference.png"
-        files = {
-            "--checkpoint": standins / "checkpoints/standin-sd15.safetensors",
-            "--clip-vision": standins / "clip_vision/standin-vit-h/model.safetensors",
-            "--weights": standins / "dgpst/standin",
-            "--sd-config": sd_config,
-        }
-        return ["transfer", *pictures, "-o", out, "--engine", "diffusion", *(x for pair in files.items() for x in pair)]
+    def command_on(self, out):
+        def build(*files):
+            named = zip(("checkpoint", "clip-vision", "weights", "sd-config"), files, strict=True)
+            pictures = ORACLE / "case/content.png", ORACLE / "case/reference.png"
+            return [
+                "transfer",
+                *pictures,
+                "-o",
+                out,
+                "--engine=diffusion",
+                *(f"--{name}={file}" for name, file in named),
+            ]
 
-    def test_raw_in_the_machines_own_precision_equals_the_oracle(self, command, out, oracle):
-        assert dgpst(*command, "--size", 0, "--raw") == 0
+        return build
+
+    @pytest.fixture
+    def command(self, command_on, narrow_files):
+        return command_on(*narrow_files)
+
+    @pytest.mark.slow
+    def test_raw_in_the_machines_own_precision_equals_the_oracle(self, command_on, standins, sd_config, out, oracle):
+        files = "checkpoints/standin-sd15.safetensors", "clip_vision/standin-vit-h/model.safetensors", "dgpst/standin"
+        assert dgpst(*command_on(*(standins / name for name in files), sd_config), "--size", 0, "--raw") == 0
         assert psnr(read_picture(out).pixels, oracle["image"]) >= 35
 
-    def test_an_incomplete_checkpoint_is_refused(self, command, standins, tmp_path, refused):
-        tensors = load_file(standins / "checkpoints/standin-sd15.safetensors")
-        save_file(
-            {key: value for key, value in tensors.items() if ".output_blocks." not in key}, tmp_path / "cut.safetensors"
-        )
+    @pytest.mark.parametrize(
+        ("name", "tensor", "words"),
+        [
+            ("v_pred", torch.zeros(1), "v-prediction"),
+            ("model.diffusion_model.input_blocks.0.0.weight", torch.zeros(32, 9, 3, 3), "inpainting"),
+            ("model.diffusion_model.more.attn2.to_k.weight", torch.zeros(32, 768), "another kind of model"),
+        ],
+    )
+    def test_other_kinds_of_checkpoint_are_named(self, command, narrow_files, tmp_path, refused, name, tensor, words):
+        save_file(load_file(narrow_files[0]) | {name: tensor}, tmp_path / "other.safetensors")
+        refused([*command, "--checkpoint", tmp_path / "other.safetensors"], words, "stable-diffusion-v1-5")
+
+    def test_an_incomplete_checkpoint_is_refused(self, command, narrow_files, tmp_path, refused):
+        tensors = load_file(narrow_files[0])
+        save_file({key: value for key, value in tensors.items() if ".ff.net." not in key}, tmp_path / "cut.safetensors")
         refused([*command, "--checkpoint", tmp_path / "cut.safetensors"], "cut.safetensors", "stable-diffusion-v1-5")
 
     def test_wrong_files_get_one_sentence(self, command, tmp_path, refused):
         vit_l, sdxl = tmp_path / "vit-l.safetensors", tmp_path / "sdxl.safetensors"
         save_file({"vision_model.embeddings.class_embedding": torch.zeros(1024)}, vit_l)
         save_file({"model.diffusion_model.input_blocks.0.0.weight": torch.zeros(320, 4, 3, 3)}, sdxl)
-        refused([*command, "--clip-vision", vit_l], "1024 wide", "1280", "h94/IP-Adapter")
+        refused([*command, "--clip-vision", vit_l], "1024 wide", "need 128", "h94/IP-Adapter")
         refused([*command, "--clip-vision", sdxl], "not a CLIP vision model", "h94/IP-Adapter")
         refused([*command, "--checkpoint", sdxl], "no SD 1.5 text encoder", "stable-diffusion-v1-5")
         refused([*command, "--checkpoint", "gone.safetensors"], "no gone.safetensors", "stable-diffusion-v1-5")

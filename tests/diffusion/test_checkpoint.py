@@ -5,11 +5,12 @@ import pickle
 import pytest
 import torch
 from safetensors.torch import save_file
-from support import tiny_adapters, tiny_controlnet
 
 from dgpst import InputError
 from dgpst.diffusion.adapter import ATTENTION_LAYERS
 from dgpst.diffusion.checkpoint import load_checkpoint
+
+from support import tiny_adapters, tiny_controlnet
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 import pywt
 import torch
 from PIL import Image
-from support import BETAS, TABLE, assert_stage, seeded
+from safetensors.torch import load_file
 
 from dgpst import InputError
 from dgpst.diffusion import ddim
@@ -15,19 +15,29 @@ from dgpst.diffusion.wavelet import haar_hint, low_band
 from dgpst.imaging.images import clip_pixels, to_working_size
 from dgpst.regions.labels import from_labels
 
-
-def test_oracle_warp(oracle):
-    sides = (Side(oracle[name], oracle[f"{name}_features"]) for name in ("content", "reference"))
-    assert_stage("warp", warp(*sides).image, oracle["warped"])
+from support import BETAS, TABLE, seeded, spread
+from support.oracle import LARGE, sketches_of
 
 
 def test_oracle_hint(oracle):
-    assert_stage("hint", haar_hint(oracle["content"]), oracle["hint"])
+    oracle.check("hint", haar_hint(oracle["content"]))
 
 
 def test_oracle_initial_latent(oracle):
-    latent = initial_latent(oracle["content_inverted"], oracle["warped_inverted"])
-    assert_stage("initial latent", latent, oracle["initial_latent"])
+    oracle.check("initial_latent", initial_latent(oracle["content_inverted"], oracle["warped_inverted"]))
+
+
+@pytest.mark.parametrize("size", [3e-5, 3e-4, 0.02])
+def test_a_sketch_tells_the_size_of_an_error_whether_spread_or_in_one_channel(oracle, size):
+    hint = haar_hint(oracle["content"])
+    for error in (seeded(*hint.shape) - 0.5, hint * (torch.arange(9) == 4).view(9, 1, 1)):
+        wrong = hint + error * (size * spread(hint) / error.norm())
+        assert oracle.error("hint", wrong) == pytest.approx(size, rel=0.1)
+
+
+@pytest.mark.skipif(not LARGE.exists(), reason="the sketches are not compared with their source: set DGPST_ORACLE")
+def test_the_sketches_are_those_of_the_full_oracle(oracle):
+    torch.testing.assert_close(sketches_of(load_file(LARGE)), oracle.sketches)
 
 
 def test_oracle_timesteps(oracle):
@@ -37,8 +47,12 @@ def test_oracle_timesteps(oracle):
 
 def test_clip_sees_the_authors_crop(oracle):
     # The authors' code truncates the picture to 8 bits first. Pillow then rounds by a quarter of a level, 0.004 here.
-    truncated = (((oracle["reference"] - 0.5) / 0.5 / 2 + 0.5) * 255).floor() / 255
-    assert (clip_pixels(truncated, 224, "centre_crop") - oracle["reference_clip_pixels"]).abs().mean() < 0.007
+    truncated, theirs = (
+        (((oracle["reference"] - 0.5) / 0.5 / 2 + 0.5) * 255).floor() / 255,
+        oracle.clip_pixels("reference"),
+    )
+    oracle.check("reference_clip_pixels", theirs)
+    assert (clip_pixels(truncated, 224, "centre_crop") - theirs).abs().mean() < 0.007
 
 
 @pytest.mark.parametrize(
@@ -146,7 +160,7 @@ class TestWarp:
     def test_a_part_matches_its_like_and_one_without_keeps_its_colour(self, sides):
         second = (torch.arange(32) >= 16).expand(1, 1, 32, 32)
         ours, theirs = from_labels(torch.where(second, 14, 13)), from_labels(torch.where(second.mT, 13, 1))
-        result = warp(Side(**sides[0], parts=ours), Side(**sides[1], parts=theirs))
+        result = warp(Side(**sides[0], regions=ours), Side(**sides[1], regions=theirs))
         assert self.ends(result) == ([0, 0, 1], [0.25] * 3) and result.confidence[..., -1].max() == 0
 
     def test_hidden_pixels_lend_no_colour(self, sides):

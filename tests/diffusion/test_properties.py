@@ -4,7 +4,6 @@ import random
 
 import pytest
 import torch
-from support import TABLE, seeded
 
 from dgpst.diffusion import ddim
 from dgpst.diffusion.latent_init import initial_latent
@@ -12,6 +11,8 @@ from dgpst.diffusion.warp import CHUNK_ELEMENTS, Side, attend, warp
 from dgpst.diffusion.wavelet import haar_hint, low_band, wavelet_names
 from dgpst.imaging.finish import finish
 from dgpst.imaging.images import hide, resize
+
+from support import TABLE, seeded
 
 
 @pytest.fixture(params=range(12))

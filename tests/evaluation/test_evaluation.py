@@ -4,7 +4,6 @@ import json
 
 import pytest
 import torch
-from support import exemplar_mask
 
 from dgpst import read_picture, write_picture
 from dgpst.cli import main
@@ -14,6 +13,8 @@ from dgpst.evaluation.perceptual import Lpips, Source
 from dgpst.imaging.images import resize
 from dgpst.regions.labels import from_labels
 from dgpst.settings import USUAL_NETWORKS, VARIANTS
+
+from support import exemplar_mask
 
 VGG, RESNET = "timm/vgg16.tv_in1k", "timm/resnet18.a1_in1k"
 

@@ -8,9 +8,10 @@ import pytest
 import pyvips
 import torch
 from PIL import Image, ImageCms, ImageOps
-from support import cie76, seeded
 
 from dgpst import InputError, read_picture, write_picture
+
+from support import cie76, seeded
 
 
 @pytest.fixture

@@ -5,13 +5,14 @@ import pytest
 import torch
 from scipy.ndimage import uniform_filter
 from skimage.registration import phase_cross_correlation
-from support import cie76, psnr, seeded
 
 from dgpst import Amounts, InputError
 from dgpst.imaging import guided
 from dgpst.imaging.finish import finish
 from dgpst.imaging.images import resample, resize
 from dgpst.settings import AUTHORS_FILTER
+
+from support import cie76, psnr, seeded
 
 
 def graded(image):

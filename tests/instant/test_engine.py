@@ -4,13 +4,14 @@ import pytest
 import torch
 import torch.nn.functional as F
 from skimage.color import rgb2lab
-from support import cie76, exemplar_mask, mean_lab, seeded
 
 from dgpst import Amounts, InputError, InstantEngine
 from dgpst.imaging.colour import from_lab, to_lab
 from dgpst.imaging.images import resize
 from dgpst.regions.labels import from_labels
 from dgpst.regions.matte import matte
+
+from support import cie76, exemplar_mask, mean_lab, seeded
 
 
 @pytest.fixture(scope="module")

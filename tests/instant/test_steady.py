@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+
 from support import cie76
 
 STEP, SIDE = 3, 320

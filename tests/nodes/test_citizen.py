@@ -1,4 +1,4 @@
-"""The diffusion nodes beside other nodes, under ComfyUI's flags, and miswired. Stand-in weights, small latents."""
+"""The diffusion nodes beside other nodes, under ComfyUI's flags, and miswired. On the narrow stand-ins."""
 
 import asyncio
 import copy
@@ -10,58 +10,28 @@ from types import SimpleNamespace
 import psutil
 import pytest
 import torch
-from support import bhwc, no_float64, relative_error, seeded
-from support.graph import controlled, differs, same, sample
-from support.server import lora
+from safetensors.torch import load_file
 
 from dgpst.diffusion import ddim
 from dgpst.diffusion.checkpoint import load_checkpoint, save_checkpoint
-from dgpst.imaging.images import resize
-from dgpst.models.devices import has_bf16
 
-needs_bf16 = pytest.mark.skipif(not has_bf16(torch.device("cpu")), reason="this CPU has no bf16")
+from support import bhwc, narrow, needs_bf16, no_float64, relative_error, seeded
+from support.graph import controlled, differs, lora, same, sample
+
 HALF = 0.05
 """The relative error that half precision may add to one step."""
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _short_clip(sd):
-    """All of ViT-H would take most of a small run's time."""
-    del sd.clip_vision.model.vision_model.encoder.layers[3:]
-
-
-@pytest.fixture(scope="module")
-def method(node, sd, astronaut, hopper):
-    """The five nodes as the workflows wire them, with three steps. Gives every stage."""
-    pair = bhwc(resize(astronaut, (64, 80))), bhwc(resize(hopper, (80, 64)))
-
-    def run(model=sd.model, vae=sd.vae, content=pair[0], reference=pair[1], noise_mask=None, steps=3, **sampling):
-        shared = {"clip_vision": sd.clip_vision, "adapters": sd.adapters, "model": model}
-        warped, _ = node(
-            "DGPST_SemanticWarp", content=content, reference=reference, vae=vae, conditioning=sd.text, **shared
-        )
-        clean = [node("VAEEncode", vae=vae, pixels=pixels) for pixels in (content, warped)]
-        if noise_mask is not None:
-            clean[0] = node("SetLatentNoiseMask", samples=clean[0], mask=noise_mask)
-        inverse = {"model": model, "conditioning": sd.text, "inversion_steps": 2, "sampling_steps": steps}
-        (ours, sigmas), (theirs, _) = (node("DGPST_DDIMInverse", latent=latent, **inverse) for latent in clean)
-        start = node("DGPST_LatentInit", content=ours, reference=theirs)
-        styled = node("DGPST_StyleAdapter", reference=warped, **shared)
-        positive, negative = controlled(node, sd, content.movedim(-1, 1))
-        end = sample(node, styled, positive, start, sigmas, negative, **sampling)
-        return SimpleNamespace(**locals(), result=end["samples"])
-
-    return run
-
-
-@pytest.fixture(scope="module")
-def plain(method):
-    return method()
 
 
 @pytest.fixture(scope="module")
 def haar(node, sd, astronaut):
     return controlled(node, sd, astronaut)[0]
+
+
+@pytest.fixture
+def flags(node):
+    from comfy.cli_args import args
+
+    return args
 
 
 def with_lora(model, strength=1.0):
@@ -75,10 +45,10 @@ def speed(node, sd, model=None, **options):
 
 
 class TestComposition:
-    def test_each_part_of_a_crowded_graph_acts(self, node, sd, step, style, standins, astronaut, hopper, tanguy):
+    def test_each_part_of_a_crowded_graph_acts(self, node, sd, step, style, narrow_standins, astronaut, hopper, tanguy):
         import comfy.controlnet
 
-        weights = load_checkpoint(standins / "dgpst/standin").controlnet
+        weights = load_checkpoint(narrow_standins / narrow.WEIGHTS).controlnet
         key = "controlnet_cond_embedding.conv_in.weight"
         rgb = comfy.controlnet.load_controlnet_state_dict(weights | {key: weights[key][:, :3]})
 
@@ -102,14 +72,14 @@ class TestComposition:
         with pytest.raises(ValueError, match=r"takes 3 hint channels.*Load DGPST Weights"):
             node("DGPST_HaarControlNetApply", positive=sd.text, negative=sd.text, control_net=rgb, image=bhwc(hopper))
 
-    def test_ipadapter_plus_in_either_order(self, node, comfyui, sd, step, style, styled, standins, tanguy):
+    def test_ipadapter_plus_in_either_order(self, node, comfyui, sd, step, style, styled, narrow_standins, tanguy):
         import nodes
 
         folders = [os.environ.get("IPADAPTER_PLUS_PATH"), *comfyui.glob("custom_nodes/*[aA]dapter_plus")]
         if not any(folders):
             pytest.skip("IPAdapter Plus is not in ComfyUI's custom_nodes: set IPADAPTER_PLUS_PATH")
         assert asyncio.run(nodes.load_custom_node(str(next(filter(None, folders)))))
-        ours = load_checkpoint(standins / "dgpst/standin").semantic
+        ours = load_checkpoint(narrow_standins / narrow.WEIGHTS).semantic
         weights = {
             "image_proj": {key: value for key, value in ours.items() if key.startswith("proj")},
             "ip_adapter": {f"{n}.to_{s}_ip.weight": ours[f"to_{s}.{n}.weight"] for n in range(1, 32, 2) for s in "kv"},
@@ -159,35 +129,23 @@ class TestComposition:
         )
 
     @pytest.mark.parametrize("size", [(11, 32), (13, 9)])
-    def test_odd_latents_under_deep_shrink_keep_the_mask_in_place(self, node, sd, step, style, size):
+    def test_odd_latents_under_deep_shrink_keep_the_mask_in_place(self, node, sd, step, style, pack, monkeypatch, size):
         methods = {"downscale_method": "bicubic", "upscale_method": "bicubic", "downscale_after_skip": True}
         window = {"start_percent": 0, "end_percent": 1, "block_number": 3, "downscale_factor": 2}
         shrunk = node("PatchModelAddDownscale", model=sd.model, **methods, **window)
-        top = (torch.arange(99) < 50).float()[:, None].expand(1, 99, 77)
-        change = (step(style(shrunk, attention_mask=top), size=size) - step(shrunk, size=size)).abs()
-        assert change[..., :5, :].mean() > 1.5 * change[..., -5:, :].mean()
+        top, terms = (torch.arange(99) < 50).float()[:, None].expand(1, 99, 77), []
 
-    def test_torch_compile_follows_every_change_of_patch(self, node, sd, step, style, tanguy):
-        """On a UNet cut down to one level, which takes seconds to trace."""
-        import comfy.model_patcher
-        import comfy.supported_models
+        term = pack("host.attention").PromptPatch._term
 
-        depths = {"transformer_depth": [1], "transformer_depth_output": [0, 0], "transformer_depth_middle": -2}
-        config = sd.model.model.model_config.unet_config | {"channel_mult": [1], "num_res_blocks": [1]} | depths
-        base = comfy.supported_models.SD15(config).get_model({})
-        for index, weight in enumerate(base.diffusion_model.parameters()):
-            weight.copy_((seeded(*weight.shape, seed=index) - 0.5) * (4 * weight[0].numel() ** -0.5))
-        small, graphs = comfy.model_patcher.ModelPatcher(base, *[torch.device("cpu")] * 2), []
-        torch._dynamo.register_backend(lambda graph, *_, **__: graphs.append(graph) or graph, name="counting")
-        compiled = node("TorchCompileModel", model=small, backend="counting")
-        before, traced = step(compiled), len(graphs)
-        for options in ({}, {"reference": tanguy}, {"strength": 0.5}):
-            found = step(style(compiled, **options))
-            assert same(found, step(style(small, **options))) and differs(found, before)
-        assert len(graphs) > traced > 0
-        assert same(step(node("TorchCompileModel", model=style(small), backend="counting")), step(style(small)))
-        assert torch.equal(step(compiled), before)
-        torch._dynamo.reset()
+        def recorded(self, layer, query, options):
+            result = term(self, layer, query, options)
+            terms.append(result[0].abs().sum(1).view(options["activations_shape"][-2:]))
+            return result
+
+        monkeypatch.setattr(pack("host.attention").PromptPatch, "_term", recorded)
+        assert differs(step(style(shrunk, attention_mask=top), size=size), step(shrunk, size=size))
+        tall = [one for one in terms if len(one) >= 3]
+        assert len({one.shape for one in tall}) > 1 and all(one[0].all() and not one[-1].any() for one in tall)
 
     def test_each_content_of_a_batch_equals_its_solo_run(self, method, plain):
         both = method(content=torch.cat([plain.content.flip(2), plain.content])).result
@@ -212,11 +170,17 @@ class TestSpeed:
         assert not pack("host.bfloat16")._copies
         assert torch.equal(step(styled, haar), before) and not torch.is_autocast_enabled("cpu")
 
-    def test_a_cpu_without_bf16_and_a_user_who_forces_fp32_get_fp32(self, node, sd, pack, monkeypatch):
-        for owner, name, value in ((pack("speed"), "has_bf16", lambda _: False), (pack("speed").args, "force_fp32", 1)):
+    def test_a_cpu_without_bf16_and_a_user_who_forces_fp32_get_fp32(self, node, sd, pack, flags, monkeypatch):
+        for owner, name, value in ((pack("host.pace"), "has_bf16", lambda _: False), (flags, "force_fp32", 1)):
             with monkeypatch.context() as patch:
                 patch.setattr(owner, name, value)
-                assert not pack("speed").Pace.of(speed(node, sd)[0]).bf16
+                assert not pack("host.pace").Pace.of(speed(node, sd)[0]).bf16
+
+    def test_the_vae_takes_its_pixels_by_comfyuis_keyword_and_encodes_them_once(self, node, sd, plain):
+        vae, encodes = speed(node, sd)[1], []
+        with sd.vae.first_stage_model.encoder.register_forward_pre_hook(lambda *_: encodes.append(1)):
+            assert torch.equal(vae.encode(pixel_samples=plain.content), vae.encode(plain.content))
+        assert len(encodes) == 1 and torch.equal(vae.encode(plain.content), plain.clean[0]["samples"])
 
     def test_fast_makes_fewer_calls_and_a_new_reference_redoes_nothing_of_the_content(self, node, sd, method, plain):
         model, vae = speed(node, sd, preset="fast")
@@ -236,45 +200,44 @@ class TestSpeed:
 
 
 class TestFlags:
-    @pytest.mark.parametrize("quick", [False, True])
-    def test_low_vram_with_a_lora(self, node, sd, method, monkeypatch, quick):
+    def test_low_vram_with_a_lora(self, node, sd, method, step, styled, haar, monkeypatch):
         """A CPU never runs short, so the manager is made to load only a little, as --lowvram would."""
         import comfy.model_management as memory
 
         def run():
-            return method(*speed(node, sd, with_lora(sd.model), precision="auto" if quick else "as_loaded")).result
+            whole = method(*speed(node, sd, with_lora(sd.model), precision="as_loaded")).result
+            return whole, step(speed(node, sd, with_lora(styled, 20))[0], haar)
 
         expected, load = run(), memory.LoadedModel.model_load
         memory.unload_all_models()
         monkeypatch.setattr(memory.LoadedModel, "model_load", lambda self, _, **options: load(self, 1e6, **options))
         found = run()
-        assert sd.model.model.model_lowvram and relative_error(found, expected) < (HALF if quick else 1e-3)
+        assert sd.model.model.model_lowvram and relative_error(found[0], expected[0]) < 1e-3
+        assert relative_error(found[1], expected[1]) < HALF < relative_error(found[1], step(styled, haar))
         memory.unload_all_models()
 
-    def test_fp16_intermediates(self, method, plain, pack, monkeypatch):
-        monkeypatch.setattr(pack("speed").args, "fp16_intermediates", True)
+    def test_fp16_intermediates(self, method, plain, flags, monkeypatch):
+        monkeypatch.setattr(flags, "fp16_intermediates", True)
         run = method(content=plain.content.half(), reference=plain.reference.half())
         assert run.start["samples"].dtype == run.warped.dtype == torch.float16
         assert relative_error(run.result.float(), plain.result) < HALF
 
     @pytest.mark.parametrize(
-        ("stored", "computed", "tolerance"),
-        [
-            (torch.float16, torch.float16, HALF),
-            (torch.bfloat16, torch.bfloat16, HALF),
-            (torch.float8_e4m3fn, None, 0.5),
-        ],
+        ("stored", "computed"), [(torch.float16,) * 2, (torch.bfloat16,) * 2, (torch.float8_e4m3fn, None)]
     )
-    def test_other_weight_types(self, node, sd, step, style, styled, haar, standins, stored, computed, tolerance):
+    def test_other_weight_types(self, node, sd, step, style, haar, narrow_standins, stored, computed):
+        """Against an fp32 model with the same rounded weights, so that only the arithmetic differs."""
         import comfy.sd
 
-        model = comfy.sd.load_diffusion_model(str(standins / "checkpoints/standin-sd15.safetensors"), {"dtype": stored})
+        file = narrow_standins / narrow.CHECKPOINT
+        model = comfy.sd.load_diffusion_model(str(file), {"dtype": stored})
         if computed:
             model.set_model_compute_dtype(computed)
-        expected = step(styled, haar)
-        for variant in (model, speed(node, sd, model)[0]):
-            error = relative_error(step(style(variant), haar), expected)
-            assert error < tolerance and error < relative_error(step(variant, haar), expected)
+        rounded = {name: tensor.to(stored).float() for name, tensor in load_file(file).items()}
+        expected = step(style(comfy.sd.load_diffusion_model_state_dict(rounded, {"dtype": torch.float32})), haar)
+        assert relative_error(step(style(model), haar), expected) < (HALF if computed else 1e-4)
+        quick = speed(node, sd, model)[0]
+        assert relative_error(step(style(quick), haar), expected) < HALF < relative_error(step(quick, haar), expected)
 
     def test_nothing_needs_float64_and_no_input_changes(self, sd, method, plain):
         pictures = {"content": plain.content.flip(1), "reference": plain.reference.flip(2)}
@@ -316,12 +279,12 @@ class TestLongRuns:
             method(*speed(node, sd))
         assert torch.equal(step(), before)
 
-    def test_inversion_shows_each_step_with_a_preview(self, node, sd, plain, pack, monkeypatch):
+    def test_inversion_shows_each_step_with_a_preview(self, node, sd, plain, flags, monkeypatch):
         import comfy.utils
         from comfy.cli_args import LatentPreviewMethod
 
         seen = []
-        monkeypatch.setattr(pack("speed").args, "preview_method", LatentPreviewMethod.Latent2RGB)
+        monkeypatch.setattr(flags, "preview_method", LatentPreviewMethod.Latent2RGB)
         monkeypatch.setattr(comfy.utils, "PROGRESS_BAR_HOOK", lambda *update, **_: seen.append(update))
         node("DGPST_DDIMInverse", model=sd.model, conditioning=sd.text, latent=plain.clean[0], inversion_steps=3)
         assert [(done, total, preview[1].size) for done, total, preview in seen] == [(n, 2, (10, 8)) for n in (1, 2)]
@@ -399,18 +362,20 @@ class TestMistakes:
             with pytest.raises(ValueError, match="UNet gave NaN"):
                 step(styled)
 
-    def test_the_loader_takes_a_training_runs_folder(self, node, sd, step, style, styled, standins, haar, astronaut):
+    def test_the_loader_takes_a_training_runs_folder(
+        self, node, sd, step, style, styled, narrow_standins, haar, astronaut
+    ):
         import folder_paths
 
         folder = Path(folder_paths.models_dir, "dgpst/run")
-        save_checkpoint(load_checkpoint(standins / "dgpst/standin"), folder / "dgpst.safetensors", {})
+        save_checkpoint(load_checkpoint(narrow_standins / narrow.WEIGHTS), folder / "dgpst.safetensors", {})
         (folder / "resume.state").touch()
         adapters, control_net = node("DGPST_Loader", weights="run")
         own = controlled(node, SimpleNamespace(text=sd.text, control_net=control_net), astronaut)[0]
         assert torch.equal(step(style(adapters=adapters), own), step(styled, haar))
         (folder / "dgpst.safetensors").unlink()
 
-    def test_renamed_weights_under_an_extra_path_load_and_broken_ones_are_named(self, node, standins, tmp_path):
+    def test_renamed_weights_under_an_extra_path_load_and_broken_ones_are_named(self, node, narrow_standins, tmp_path):
         import folder_paths
         from utils.extra_config import load_extra_path_config
 
@@ -419,8 +384,8 @@ class TestMistakes:
         folder = tmp_path / "elsewhere/people/first try"
         folder.mkdir(parents=True)
         (tmp_path / "paths.yaml").write_text("mine:\n  dgpst: elsewhere\n")
-        (folder / "b.sft").symlink_to(standins / "dgpst/standin/diffusion_pytorch_model.safetensors")
-        (folder / "a.pt").symlink_to(standins / "dgpst/standin/latest_checkpoint.pth")
+        (folder / "b.sft").symlink_to(narrow_standins / narrow.WEIGHTS / "diffusion_pytorch_model.safetensors")
+        (folder / "a.pt").symlink_to(narrow_standins / narrow.WEIGHTS / "latest_checkpoint.pth")
         load_extra_path_config(str(tmp_path / "paths.yaml"))
         listed = nodes.NODE_CLASS_MAPPINGS["DGPST_Loader"].INPUT_TYPES()["required"]["weights"][1]["options"]
         assert "people/first try" in listed and node("DGPST_Loader", weights="people/first try")

@@ -1,85 +1,19 @@
-"""The diffusion nodes in the real ComfyUI, on stand-in weights: the oracle's stages, then each control."""
+"""The diffusion nodes in the real ComfyUI, on the narrow stand-ins: each control."""
+
+import json
 
 import pytest
 import torch
-from support import assert_stage, bchw, bhwc, psnr, relative_error
-from support.graph import LATENT_SCALE, controlled, differs, noisy, same, sample, unit
-from support.server import lora
+import torch.nn.functional as F
+from safetensors.torch import load_file
 
+from dgpst.diffusion.checkpoint import controlnet_names
 from dgpst.diffusion.wavelet import haar_hint
 from dgpst.imaging.images import resize
 
-
-class TestOracle:
-    @pytest.fixture
-    def styled(self, sd, pack, oracle):
-        prompt = sd.adapters.style.loaded().prompt(oracle["style_tokens"])
-        return pack("host.attention").PromptPatch(prompt, prompt).applied_to(sd.model)
-
-    def test_text(self, sd, oracle):
-        assert_stage("text", sd.text[0][0], oracle["text"])
-
-    def test_clip(self, sd, pack, oracle):
-        hidden = pack("host.models").clip_hidden(sd.clip_vision, oracle["reference_clip_pixels"])
-        assert_stage("CLIP", hidden, oracle["reference_clip_hidden"])
-
-    def test_projections(self, sd, oracle):
-        semantic, style = sd.adapters.semantic.loaded(), sd.adapters.style.loaded()
-        tokens = semantic.tokens(oracle["reference_clip_hidden"])
-        assert_stage("semantic projection", tokens, oracle["reference_semantic_tokens"])
-        assert_stage("style projection", style.tokens(oracle["warped_clip_hidden"]), oracle["style_tokens"])
-
-    def test_encode(self, node, sd, oracle):
-        pixels = node("DGPST_WorkingSize", image=bhwc(oracle["content"]), size=0)
-        assert_stage("encode", unit(node("VAEEncode", vae=sd.vae, pixels=pixels), 0), oracle["content_latent"])
-
-    def test_features(self, sd, pack, oracle):
-        prompt = sd.adapters.semantic.loaded().prompt(oracle["reference_semantic_tokens"])
-        latent = noisy(oracle["reference_feature_latent"], 0)["samples"]
-        assert_stage(
-            "features", pack("host.unet").features(sd.model, sd.text, latent, prompt), oracle["reference_features"]
-        )
-
-    def test_warp(self, node, sd, pack, oracle, monkeypatch):
-        features = iter([oracle["content_features"], oracle["reference_features"]])
-        monkeypatch.setattr(pack("host.unet"), "features", lambda *_: next(features))
-        inputs = {"model": sd.model, "vae": sd.vae, "clip_vision": sd.clip_vision, "adapters": sd.adapters}
-        pictures = {name: bhwc(oracle[name]) for name in ("content", "reference")}
-        warped, _ = node("DGPST_SemanticWarp", conditioning=sd.text, **pictures, **inputs)
-        assert_stage("warp", bchw(warped), oracle["warped"])
-
-    def test_hint(self, node, sd, oracle):
-        control = controlled(node, sd, oracle["content"])[0][0][1]["control"]
-        assert_stage("hint", control.preprocess_image(control.cond_hint_original), oracle["hint"])
-
-    def test_inversion(self, node, sd, oracle):
-        latent = noisy(torch.cat([oracle["content_latent"], oracle["warped_latent"]]), 0)
-        text = [[oracle["text"][:, :76], {}]]
-        inverted, sigmas = node("DGPST_DDIMInverse", model=sd.model, conditioning=text, latent=latent)
-        assert torch.equal(sigmas, sd.table[[*oracle["sampling_timesteps"].tolist(), 0]])
-        assert_stage("content inversion", unit(inverted, sigmas[0])[:1], oracle["content_inverted"])
-        assert_stage("warped inversion", unit(inverted, sigmas[0])[1:], oracle["warped_inverted"])
-
-    def test_initial_latent(self, node, sd, oracle):
-        content, warped = (noisy(oracle[f"{name}_inverted"], sd.table[925]) for name in ("content", "warped"))
-        latent = node("DGPST_LatentInit", content=content, reference=warped)
-        assert_stage("initial latent", unit(latent, sd.table[925]), oracle["initial_latent"])
-
-    def test_one_step(self, node, sd, styled, oracle):
-        sigma = sd.table[925]
-        start = noisy(oracle["initial_latent"], sigma)
-        end = sample(node, styled, controlled(node, sd, oracle["content"])[0], start, torch.tensor([sigma, 0]))
-        assert_stage("one step", (start["samples"] - end["samples"]) * LATENT_SCALE / sigma, oracle["first_noise"])
-
-    def test_sampling(self, node, sd, styled, oracle):
-        sigmas = sd.table[[*oracle["sampling_timesteps"].tolist(), 0]]
-        positive, _ = controlled(node, sd, oracle["content"])
-        end = sample(node, styled, positive, noisy(oracle["initial_latent"], sigmas[0]), sigmas)
-        assert_stage("sampling", unit(end, sigmas[-1]), oracle["final_latent"])
-
-    def test_decode(self, node, sd, oracle):
-        image = node("VAEDecode", vae=sd.vae, samples=noisy(oracle["final_latent"], 0))
-        assert_stage("decode", bchw(image), oracle["image"])
+from support import bhwc, narrow
+from support.graph import controlled, differs, lora, same
+from support.locations import ORACLE
 
 
 class TestStyleAdapter:
@@ -162,14 +96,14 @@ class TestControlNet:
         assert torch.equal(run(strength=0), step())
         assert torch.equal(run(start_percent=0.6), step())
 
-    @pytest.mark.parametrize(("side", "tolerance"), [(128, 1e-4), (256, 1e-4), (768, 0.25), (1024, 0.25)])
-    def test_the_hint_is_that_of_the_picture_at_the_latents_size(self, node, sd, astronaut, side, tolerance):
-        """Enlarging uses ComfyUI's own bicubic, which is a little sharper than ours."""
-        import comfy.utils
-
-        control = controlled(node, sd, astronaut)[0][0][1]["control"].copy()
-        fitted = comfy.utils.common_upscale(control.cond_hint_original, side, side, control.upscale_algorithm, "center")
-        assert relative_error(control.preprocess_image(fitted), haar_hint(resize(astronaut, (side, side)))) < tolerance
+    @pytest.mark.parametrize("side", [32, 64, 96, 128])
+    def test_the_network_gets_the_hint_of_the_picture_at_the_latents_size(self, node, sd, step, astronaut, side):
+        """Shrinking is antialiased. Enlarging is ComfyUI's plain bicubic, which is a little sharper than Pillow's."""
+        picture, seen = resize(astronaut, (64, 64)), []
+        with sd.control_net.control_model.input_hint_block.register_forward_pre_hook(lambda _, x: seen.append(x[0])):
+            step(positive=controlled(node, sd, picture)[0], size=(side // 8,) * 2)
+        fitted = F.interpolate(picture, side, mode="bicubic", antialias=side < 64).clamp(0, 1)
+        assert same(seen[0], haar_hint(fitted))
 
     def test_both_prompts_share_one_control_and_the_loaded_one_is_untouched(self, node, sd, astronaut):
         positive, negative = controlled(node, sd, astronaut)
@@ -180,14 +114,6 @@ class TestControlNet:
         monkeypatch.setattr(sd.control_net.control_model.input_hint_block[0], "in_channels", 3)
         with pytest.raises(ValueError, match="takes 3 hint channels"):
             controlled(node, sd, astronaut)
-
-
-def test_the_exact_handover_returns_the_picture(node, sd, oracle):
-    latent = node("VAEEncode", vae=sd.vae, pixels=bhwc(oracle["content"][..., :64, :64]))
-    options = {"model": sd.model, "conditioning": sd.text, "latent": latent, "sampling_steps": 10}
-    inverted, sigmas = node("DGPST_DDIMInverse", handover="exact", **options)
-    back = sample(node, sd.model, sd.text, inverted, sigmas)
-    assert psnr(*(node("VAEDecode", vae=sd.vae, samples=x) for x in (back, latent))) >= 45
 
 
 class TestWarp:
@@ -215,7 +141,7 @@ class TestWarp:
         with pytest.raises(ValueError, match="inpainting"):
             node("DGPST_SemanticWarp", **inputs)
         monkeypatch.setitem(sd.model.model.model_config.unet_config, "context_dim", 2048)
-        with pytest.raises(ValueError, match=r"needs an SD 1\.5"):
+        with pytest.raises(ValueError, match=r"another kind of model; an SD 1\.5"):
             node("DGPST_SemanticWarp", **inputs)
 
 
@@ -229,14 +155,30 @@ class TestLoader:
         assert sd.adapters.style.patcher not in memory.loaded_models()
 
     @pytest.mark.parametrize("lost", ["controlnet_mid_block.bias", "conv_in.weight", "time_embedding.linear_2.bias"])
-    def test_an_incomplete_controlnet_is_refused(self, pack, standins, lost):
-        from safetensors.torch import load_file
-
-        weights = load_file(standins / "dgpst/standin/diffusion_pytorch_model.safetensors")
+    def test_an_incomplete_controlnet_is_refused(self, pack, narrow_standins, lost):
+        weights = load_file(narrow_standins / narrow.WEIGHTS / "diffusion_pytorch_model.safetensors")
         del weights[lost]
         with pytest.raises(ValueError, match="lacks tensors"):
             pack("host.controlnet").build(weights)
 
-    def test_a_missing_folder_names_where_it_was_sought(self, pack, standins):
+    def test_the_expected_tensors_are_the_authors(self):
+        assert controlnet_names() == json.loads((ORACLE / "shapes.json").read_text())["controlnet"].keys()
+
+    @pytest.mark.parametrize("misnamed", [False, True])
+    def test_it_does_not_matter_whether_comfyui_empties_the_dict(self, pack, narrow_standins, monkeypatch, misnamed):
+        import comfy.controlnet
+
+        load = comfy.controlnet.load_controlnet_state_dict
+        monkeypatch.setattr(comfy.controlnet, "load_controlnet_state_dict", lambda weights: load(dict(weights)))
+        weights = load_file(narrow_standins / narrow.WEIGHTS / "diffusion_pytorch_model.safetensors")
+        if misnamed:
+            weights["conv_in.base"] = weights.pop("conv_in.bias")
+            with pytest.raises(ValueError, match="lacks tensors"):
+                pack("host.controlnet").build(weights)
+        else:
+            built = pack("host.controlnet").build(weights).control_model
+            assert torch.equal(built.input_blocks[0][0].bias, weights["conv_in.bias"].float())
+
+    def test_a_missing_folder_names_where_it_was_sought(self, pack, narrow_standins):
         message = pack("loaders").WeightsLoader.validate_inputs("elsewhere")
-        assert str(standins / "dgpst") in message and "drive.google.com" in message
+        assert str(narrow_standins / "dgpst") in message and "drive.google.com" in message

@@ -7,10 +7,11 @@ import psutil
 import pytest
 import torch
 from PIL import Image
-from support import bchw, bhwc, cie76, example, exemplar_mask, mean_lab, no_float64, seeded, tiny_parser
 
 from dgpst.imaging.images import resize
 from dgpst.regions.parts import PARTS
+
+from support import alike, bchw, bhwc, cie76, example, exemplar_mask, mean_lab, no_float64, seeded, tiny_parser
 
 BLANK = torch.zeros(1, 64, 64)
 
@@ -112,15 +113,6 @@ def framed(image, size, top, left):
     frame = torch.full((1, image.shape[1], *size), 0.5 * (image.shape[1] == 3))
     frame[..., top : top + image.shape[2], left : left + image.shape[3]] = image
     return frame
-
-
-def lightness_detail(image):
-    grey = image[:, :3].mean(1, keepdim=True)
-    return (grey - torch.nn.functional.avg_pool2d(grey, 3, 1, 1, count_include_pad=False)).flatten()
-
-
-def alike(first, second):
-    return torch.cosine_similarity(lightness_detail(first), lightness_detail(second), dim=0)
 
 
 class TestRealPictures:

@@ -1,11 +1,14 @@
 """Pictures and measures that several test files use."""
 
+import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from dgpst.models.devices import has_bf16
+
 from support.locations import ROOT
 
-STAGE_TOLERANCE = 1e-4
+needs_bf16 = pytest.mark.skipif(not has_bf16(torch.device("cpu")), reason="this CPU has no bf16")
 BETAS = torch.linspace(0.00085**0.5, 0.012**0.5, 1000) ** 2
 TABLE = (1 / (1 - BETAS).cumprod(0) - 1).sqrt()
 """SD 1.5's noise level at each timestep."""
@@ -28,17 +31,15 @@ def exemplar_mask(name, image, *parts):
     return resample(labels[:, indices(*parts)].sum(1, keepdim=True), size_of(image))
 
 
+def spread(tensor):
+    """The norm of a tensor less its channel means."""
+    return (tensor - tensor.mean((2, 3) if tensor.ndim == 4 else 1, keepdim=True)).norm()
+
+
 def relative_error(found, expected):
-    """The oracle's measure: the difference's norm over that of the expected tensor less its channel means."""
+    """The oracle's measure."""
     assert found.shape == expected.shape
-    means = expected.mean((2, 3) if expected.ndim == 4 else 1, keepdim=True)
-    return float((found - expected).norm() / (expected - means).norm())
-
-
-def assert_stage(name, found, expected):
-    error = relative_error(found, expected)
-    print(f"stage {name}: {error:.1e}")
-    assert error < STAGE_TOLERANCE
+    return float((found - expected).norm() / spread(expected))
 
 
 def psnr(found, expected):
@@ -106,3 +107,13 @@ def tiny_adapters():
 
 def tiny_controlnet(channels=9):
     return {"controlnet_cond_embedding.conv_in.weight": torch.zeros(16, channels, 3, 3)}
+
+
+def lightness_detail(image):
+    grey = image[:, :3].mean(1, keepdim=True)
+    return (grey - torch.nn.functional.avg_pool2d(grey, 3, 1, 1, count_include_pad=False)).flatten()
+
+
+def alike(first, second):
+    """How far two pictures have the same fine detail, up to 1."""
+    return torch.cosine_similarity(lightness_detail(first), lightness_detail(second), dim=0)

@@ -1,59 +1,195 @@
 """The real ComfyUI server with the pack in `custom_nodes`, and the real frontend in headless Chromium."""
 
+import json
 import os
 import shutil
+import time
 from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
 
+import torch
 from playwright.sync_api import sync_playwright
+from safetensors.torch import save_file
 
-from support import seeded
-from support.locations import ROOT
+from dgpst import read_picture, write_picture
 
-FOLDER = "ComfyUI-DGPST"
-# The workflows name the real files; the stand-ins take those names.
+from support import example, narrow
+from support.graph import lora
+from support.locations import ORACLE, ROOT
+
+FOLDER, VIDEO = "ComfyUI-DGPST", "dgpst_astronaut_pan.mp4"
+# The workflows name the real files; the narrow stand-ins take those names.
 MODEL_FILES = {
-    "checkpoints/v1-5-pruned-emaonly.safetensors": "checkpoints/standin-sd15.safetensors",
-    "clip_vision/CLIP-ViT-H-14-laion2B-s32B-b79K.safetensors": "clip_vision/standin-vit-h/model.safetensors",
-    "dgpst/CelebA_default": "dgpst/standin",
+    "checkpoints/v1-5-pruned-emaonly.safetensors": narrow.CHECKPOINT,
+    "clip_vision/CLIP-ViT-H-14-laion2B-s32B-b79K.safetensors": narrow.CLIP_VISION,
+    "dgpst/CelebA_default": narrow.WEIGHTS,
 }
+FULL_SIZE = {
+    "ckpt_name": "checkpoints/standin-sd15.safetensors",
+    "clip_name": "clip_vision/standin-vit-h/model.safetensors",
+    "weights": "dgpst/standin",
+}
+ORACLE_CASE = {widget: file.partition("/")[2] for widget, file in FULL_SIZE.items()}
+ORACLE_CASE |= {"Content.image": "content.png", "Reference.image": "reference.png", "size": 0}
+BRIEFLY = {"DGPST Working Size.size": 64, "inversion_steps": 2, "sampling_steps": 3, "precision": "as_loaded"}
 QUIET_BROWSER = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+_OPEN = """async (workflow) => {
+    await app.loadGraphData(workflow);
+    await new Promise((done) => setTimeout(done, 300));
+    const alerts = [...document.querySelectorAll(
+        '[role=dialog], [role=alertdialog], .p-toast-message, [data-testid=error-overlay]')];
+    return [
+        ...alerts.map((alert) => alert.innerText),
+        ...app.graph.nodes.filter((node) => node.has_errors).map((node) => node.title),
+    ];
+}"""
+_PROMPT = """async (settings) => {
+    for (const node of app.graph.nodes)
+        for (const widget of node.widgets ?? [])
+            widget.value = settings[`${node.title}.${widget.name}`] ?? settings[widget.name] ?? widget.value;
+    return (await app.graphToPrompt()).output;
+}"""
+_SELECT_NEW = """(kind) => {
+    app.graph.clear();
+    const node = app.graph.add(LiteGraph.createNode(kind));
+    node.pos = [400, 300];
+    app.canvas.centerOnNode(node);
+    app.canvas.selectItems([node]);
+}"""
+_QUEUE = """async (output) => (await app.api.queuePrompt(0, { ...(await app.graphToPrompt()), output })).prompt_id"""
 
 
 def find_chromium():
     return os.environ.get("CHROMIUM_PATH") or next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
 
 
-def link_models(base, standins):
+def _link(link, target):
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.symlink_to(target)
+
+
+def link_models(base, narrow_standins):
     for name, source in MODEL_FILES.items():
-        (base / "models" / name).parent.mkdir(parents=True)
-        (base / "models" / name).symlink_to(standins / source)
+        _link(base / "models" / name, narrow_standins / source)
+    _link(base / "custom_nodes/narrow_sizes.py", ROOT / "tests/support/narrow_sizes.py")
 
 
-def install(base, standins):
+def _lay_examples(inputs):
+    """ComfyUI decodes JPEG unlike libvips, so runs read lossless twins. The video is cut to its first frames."""
+    import av
+
+    for file in (ROOT / "pictures").glob("*.jpg"):
+        write_picture(inputs / f"{file.name}.png", read_picture(file).pixels)
+    for name in ("astronaut.png", "grace_hopper.jpg"):
+        write_picture(inputs / "dgpst_shoot" / Path(name).with_suffix(".png"), example(name))
+    with av.open(ROOT / "pictures" / VIDEO) as whole, av.open(inputs / VIDEO, "w") as short:
+        stream = short.add_stream("libx264", 12, {"crf": "10"})
+        stream.width, stream.height = whole.streams.video[0].width, whole.streams.video[0].height
+        for frame in islice(whole.decode(video=0), 4):
+            short.mux(stream.encode(av.VideoFrame.from_image(frame.to_image())))
+        short.mux(stream.encode())
+
+
+def install(base, narrow_standins, standins):
     """Lay out a ComfyUI base folder as a user would."""
-    import torch
-    from safetensors.torch import save_file
     from spandrel.architectures.Compact import Compact
 
     skipped = shutil.ignore_patterns(".*", "__pycache__", "tests", "tools", "*.egg-info")
     shutil.copytree(ROOT, base / "custom_nodes" / FOLDER, ignore=skipped)
-    link_models(base, standins)
-    torch.manual_seed(0)
-    made = {
-        "loras/your_sd15_lora.safetensors": lora(),
-        "upscale_models/RealESRGAN_x4plus.safetensors": Compact(num_feat=8, num_conv=1, upscale=4).state_dict(),
-    }
+    shutil.copytree(ORACLE / "case", base / "input")
+    _lay_examples(base / "input")
+    link_models(base, narrow_standins)
+    for name in FULL_SIZE.values():
+        _link(base / "models" / name, standins / name)
+    # With no weights, this upscaler repeats each pixel.
+    upscaler = {name: 0 * tensor for name, tensor in Compact(num_feat=8, num_conv=1, upscale=4).state_dict().items()}
+    made = {"loras/your_sd15_lora.safetensors": lora(), "upscale_models/RealESRGAN_x4plus.safetensors": upscaler}
     for name, tensors in made.items():
         (base / "models" / name).parent.mkdir()
         save_file(tensors, base / "models" / name)
 
 
-def lora():
-    layer = "lora_unet_up_blocks_1_attentions_0_transformer_blocks_0_attn2_to_q"
-    return {
-        f"{layer}.lora_down.weight": seeded(4, 1280) - 0.5,
-        f"{layer}.lora_up.weight": seeded(1280, 4, seed=1) - 0.5,
-    }
+def read_frames(path):
+    import av
+
+    with av.open(path) as video:
+        frames = [torch.from_numpy(frame.to_ndarray(format="rgb24")) for frame in video.decode(video=0)]
+    return torch.stack(frames).movedim(-1, 1) / 255
+
+
+@dataclass(frozen=True)
+class Run:
+    files: list[Path]
+    saved: list[torch.Tensor]
+    warped: list[torch.Tensor]
+    """What the graph previews."""
+    decoded: list[torch.Tensor]
+    """What VAE Decode gives."""
+
+
+class Editor:
+    """A setting is named `widget` or `Node title.widget`. Screenshots go to `base`."""
+
+    def __init__(self, page, base):
+        self.page, self.base, self._runs = page, base, {}
+
+    def get(self, route):
+        return self.page.request.get(route)
+
+    def warnings(self, workflow):
+        """Open a workflow, given as a file or as its content."""
+        return self.page.evaluate(_OPEN, workflow if isinstance(workflow, dict) else json.loads(workflow.read_text()))
+
+    def open(self, workflow):
+        assert self.warnings(workflow) == []
+        return self
+
+    def prompt(self, settings):
+        return self.page.evaluate(_PROMPT, settings)
+
+    def run(self, settings=None):
+        """Change some widgets of the open workflow, and queue it, unless the very same has run."""
+        prompt = self.prompt(settings or {})
+        for key, node in list(prompt.items()):
+            if node["class_type"] == "VAEDecode":
+                prompt["decoded"] = {"class_type": "PreviewImage", "inputs": {"images": [key, 0]}}
+            if (self.base / f"input/{node['inputs'].get('image')}.png").exists():
+                node["inputs"]["image"] += ".png"
+        if (text := json.dumps(prompt)) not in self._runs:
+            self._runs[text] = self._queue(prompt)
+        return self._runs[text]
+
+    def _queue(self, prompt):
+        number, deadline = self.page.evaluate(_QUEUE, prompt), time.monotonic() + 900
+        while not (history := self.get(f"/history/{number}").json().get(number)):
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+        assert history["status"]["status_str"] == "success", history["status"]["messages"][-1]
+        found = {"output": [], "temp": [], "decoded": []}
+        for key, output in history["outputs"].items():
+            for file in (file for file in output.get("images", ()) if file["type"] != "input"):
+                path = self.base / file["type"] / file["subfolder"] / file["filename"]
+                found[key if key == "decoded" else file["type"]].append(path)
+        pixels = (
+            [read_frames(path) if path.suffix == ".mp4" else read_picture(path).pixels for path in paths]
+            for paths in found.values()
+        )
+        return Run(found["output"], *pixels)
+
+    def help_panel(self, node_id):
+        """Opens a lone node's help as its button does."""
+        self.page.evaluate(_SELECT_NEW, node_id)
+        self.page.get_by_test_id("info-button").click()
+        panel = self.page.locator(".node-help-content")
+        panel.locator(".markdown-content h1", has_text=self.page.evaluate("app.graph.nodes[0].title")).wait_for()
+        return panel
+
+    def screenshot(self, name):
+        self.page.wait_for_timeout(500)
+        self.page.screenshot(path=self.base / f"{name}.png")
 
 
 @contextmanager

@@ -12,7 +12,6 @@ import torch
 from accelerate.state import AcceleratorState
 from PIL import Image
 from safetensors.torch import load_file, save_file
-from support import seeded
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from dgpst import InputError
@@ -23,6 +22,10 @@ from dgpst.diffusion.warp import Side, warp, warp_values
 from dgpst.files.dataset import find_examples
 from dgpst.settings import Recipe
 
+from support import seeded
+from support.locations import RELEASED
+
+pytestmark = pytest.mark.slow
 VGG = "timm/vgg16.tv_in1k"
 
 
@@ -160,6 +163,18 @@ def test_a_resumed_stage_keeps_the_other_stages_work_without_being_told_again(tr
     first = train(tmp_path / "1", 1, 1)
     train(tmp_path / "2", 2, 1, "--weights", first)
     assert changed(train(tmp_path / "2", 2, 2, "--resume"), weights(first)) == {"style", "controlnet"}
+
+
+def test_a_run_of_format_one_transfers_and_resumes(train, tiny, tmp_path):
+    """0.2.0 wrote it, after one step of stage 1 on the tiny networks."""
+    run = shutil.copytree(RELEASED / "0.2.0/run", tmp_path / "run")
+    stored, loaded = weights(run), vars(load_checkpoint(run))
+    found = {f"{network}.{name}": tensor for network in loaded for name, tensor in loaded[network].items()}
+    torch.testing.assert_close(found, stored, rtol=0, atol=0)
+    files = [f"--checkpoint={tiny}/sd", f"--clip-vision={tiny}/encoder", f"--weights={run}", "--preset=fast"]
+    assert main(["example", "--engine=diffusion", *files, "--size=64", f"--out={tmp_path}/out.png"]) == 0
+    stored = {name: tensor.clone() for name, tensor in stored.items()}
+    assert changed(train(run, 1, 2, "--resume"), stored) == {"semantic"} and len(curves(run)[0]["noise"]) == 1
 
 
 def test_it_starts_from_ip_adapter_and_the_unet_as_the_authors_do(train, tiny, tmp_path):
