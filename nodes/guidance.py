@@ -27,14 +27,23 @@ class HaarControlNetApply(io.ComfyNode):
             node_id="DGPST_HaarControlNetApply",
             display_name="Haar High-Frequency ControlNet Apply",
             category=CATEGORY,
-            description="Holds the portrait's edges and fine detail in place, and leaves its colours free.",
+            description="Keeps the portrait's outlines and fine detail in the result, while its colours are free to "
+            "change.",
             inputs=[
-                io.Conditioning.Input("positive", tooltip="The text."),
-                io.Conditioning.Input("negative", tooltip="Unused by a sampler at CFG 1, as in the paper."),
-                io.ControlNet.Input("control_net", tooltip="The 9-channel ControlNet from Load DGPST Weights."),
-                io.Image.Input("image", tooltip="The content portrait. It is fitted to the latent, at any size."),
+                io.Conditioning.Input("positive", tooltip="The text prompt."),
+                io.Conditioning.Input(
+                    "negative", tooltip="The negative prompt. It has no effect while the sampler's cfg is 1."
+                ),
+                io.ControlNet.Input("control_net", tooltip="From Load DGPST Weights. Other ControlNets do not fit."),
+                io.Image.Input("image", tooltip="The portrait to change, at any size."),
                 fraction_input(
-                    "strength", DEFAULTS.control_strength, "How firmly detail is held; 0.4 suits photo to sketch.", 10
+                    "strength",
+                    DEFAULTS.control_strength,
+                    (
+                        "How closely the result keeps the portrait's detail. Lower it to 0.4 to turn a photo into a "
+                        "sketch."
+                    ),
+                    10,
                 ),
                 *window_inputs(),
             ],
@@ -68,20 +77,39 @@ class StyleAdapter(io.ComfyNode):
             node_id="DGPST_StyleAdapter",
             display_name="DGPST Style Adapter",
             category=CATEGORY,
-            description="Makes the model paint in a picture's look. It stacks with LoRAs, IPAdapter and itself.",
+            description="Makes the model paint in the look of a picture. It combines with LoRAs and IPAdapter.",
             inputs=[
                 io.Model.Input("model", tooltip="An SD 1.5 model."),
                 AdaptersSocket.Input("adapters", tooltip="From Load DGPST Weights."),
                 io.ClipVision.Input("clip_vision", tooltip="CLIP ViT-H/14."),
-                io.Image.Input("reference", tooltip="The warped reference; across domains, the unwarped one."),
-                fraction_input("strength", DEFAULTS.style_strength, "The picture's weight beside the text's.", 5),
-                fraction_input("gamma", DEFAULTS.gamma, "From the content's own look (0) to the reference's (1)."),
+                io.Image.Input(
+                    "reference",
+                    tooltip="The warp's result. For a sketch, painting or cartoon look, connect the reference itself.",
+                ),
+                fraction_input(
+                    "strength",
+                    DEFAULTS.style_strength,
+                    "How strongly the picture steers the result. 0 turns the node off.",
+                    5,
+                ),
+                fraction_input(
+                    "gamma",
+                    DEFAULTS.gamma,
+                    (
+                        "Blends from the portrait's own look (0) to the reference's (1). Keep it the same as Latent "
+                        "Init's gamma."
+                    ),
+                ),
                 *window_inputs(),
                 framing_input(),
-                io.Image.Input("content", optional=True, tooltip="The content portrait; needed when gamma is below 1."),
-                io.Mask.Input("attention_mask", optional=True, tooltip="Where in the result the style acts."),
+                io.Image.Input(
+                    "content", optional=True, tooltip="The portrait to change. Needed when gamma is below 1."
+                ),
+                io.Mask.Input(
+                    "attention_mask", optional=True, tooltip="The look acts mainly in the white area of this mask."
+                ),
             ],
-            outputs=[io.Model.Output(tooltip="For the sampler. Give DDIM Inverse the model without this.")],
+            outputs=[io.Model.Output(tooltip="For the sampler only, not for the warp or DDIM Inverse.")],
         )
 
     @classmethod

@@ -11,38 +11,48 @@ from .host.progress import progress_bar
 from .host.sockets import from_image, from_mask, to_image
 from .schema import CATEGORY, RegionsSocket, amount_inputs, dinov2_input, fraction_input, size_input, transparency_input
 
-ONLY_HERE = "Only this part changes; beyond it the pixels stay bit for bit."
+ONLY_HERE = "Only the white area of this mask changes. The black area stays exactly as it is."
 
 
 class InstantTransfer(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        own_parts = "From Portrait Regions, in place of the parts that the node finds itself."
+        own_parts = "From Portrait Regions, to use your corrected map of hair, skin and the rest."
         return io.Schema(
             node_id="DGPST_InstantTransfer",
             display_name="Instant Portrait Transfer",
             category=CATEGORY,
-            description="Gives a portrait the look of the reference, part by part, on its own pixels.",
+            description="Gives a portrait the colour and light of a reference: hair from hair, skin from skin, and so "
+            "on. Size and detail stay.",
             inputs=[
-                io.Image.Input("content", tooltip="The portrait, at any size. The result has the same."),
-                io.Image.Input("reference", tooltip="The portrait whose look it takes."),
+                io.Image.Input("content", tooltip="The portrait to change, at any size."),
+                io.Image.Input("reference", tooltip="The portrait to take the look from."),
                 *amount_inputs(),
                 io.Boolean.Input(
-                    "keep_complexion", default=False, tooltip="Take the reference's light and grade, not its skin tone."
+                    "keep_complexion",
+                    default=False,
+                    tooltip="The person keeps their own skin tone, under the reference's white balance and saturation.",
                 ),
                 io.Boolean.Input(
-                    "steady", default=False, tooltip="The batch is a clip: no flicker, and fades and cuts survive."
+                    "steady",
+                    default=False,
+                    tooltip="Turn on when the pictures are frames of a video, so that colours do not flicker.",
                 ),
-                size_input("The short side that regions are worked out at. 0 keeps the picture's own, which is slow."),
+                size_input(
+                    "How closely new colours follow fine edges, as a short side in pixels. Higher is slower, and 0 "
+                    "uses the picture's own. The result always has the portrait's size."
+                ),
                 dinov2_input(),
                 io.Mask.Input("content_mask", optional=True, tooltip=ONLY_HERE),
-                io.Mask.Input("reference_mask", optional=True, tooltip="Only this part of the reference lends colour."),
+                io.Mask.Input(
+                    "reference_mask", optional=True, tooltip="Colours are taken only from the white area of this mask."
+                ),
                 transparency_input("content_transparency"),
                 transparency_input("reference_transparency"),
                 RegionsSocket.Input("content_regions", optional=True, tooltip=own_parts),
                 RegionsSocket.Input("reference_regions", optional=True, tooltip=own_parts),
             ],
-            outputs=[io.Image.Output(tooltip="The styled portrait, with the content's alpha if it has any.")],
+            outputs=[io.Image.Output(tooltip="The portrait in its new look. A cut-out keeps its transparency.")],
         )
 
     @classmethod
@@ -88,17 +98,19 @@ class Finish(io.ComfyNode):
             node_id="DGPST_Finish",
             display_name="Full-Resolution Finish",
             category=CATEGORY,
-            description="Carries the colour and light of a small styled picture onto the original's own pixels.",
+            description="Puts the colour and light of a small styled picture onto the full-size original, which stays "
+            "sharp.",
             inputs=[
                 io.Image.Input("original", tooltip="The picture at full size."),
-                io.Image.Input("styled", tooltip="The same frame in its new look, from any sampler, at any size."),
+                io.Image.Input("styled", tooltip="The same picture in its new look, at any size, but not cropped."),
                 *amount_inputs(),
                 io.Int.Input(
                     "radius",
                     default=FINISH_FIT.radius,
                     min=1,
                     max=64,
-                    tooltip="In pixels of the styled picture. Larger ignores more of its small drift and blotches.",
+                    tooltip="How widely the new colours are smoothed, in pixels of the styled picture. Raise it if "
+                    "you see blotches or doubled edges.",
                 ),
                 io.Float.Input(
                     "edge",
@@ -106,17 +118,18 @@ class Finish(io.ComfyNode):
                     min=0.005,
                     max=0.5,
                     step=0.005,
-                    tooltip="Contrast below this is the original's texture; above it, the styled picture decides.",
+                    tooltip="How strong an edge must be to stop colour from spreading across it. Lower it if colours "
+                    "bleed; raise it if the result is noisy.",
                 ),
                 fraction_input(
                     "detail",
                     FINISH_FIT.detail,
-                    "How much texture stays. 0, with radius 8, is the authors' guided filter.",
+                    "How much of the original's fine texture stays, such as pores and grain. 0 smooths it away.",
                 ),
                 io.Mask.Input("mask", optional=True, tooltip=ONLY_HERE),
                 transparency_input(),
             ],
-            outputs=[io.Image.Output(tooltip="The original in the new look, with its alpha if it has any.")],
+            outputs=[io.Image.Output(tooltip="The original in the new look. A cut-out keeps its transparency.")],
         )
 
     @classmethod

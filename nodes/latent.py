@@ -27,34 +27,37 @@ class DDIMInverse(io.ComfyNode):
             node_id="DGPST_DDIMInverse",
             display_name="DDIM Inverse",
             category=CATEGORY,
-            description=f"Finds the noise that a picture would have been sampled from. {RESUME}",
+            description="Turns a picture into noise that still holds its layout, for a sampler to start from. "
+            f"{RESUME}",
             inputs=[
-                io.Model.Input("model", tooltip="The model without the style adapter."),
-                io.Conditioning.Input("conditioning", tooltip="The text, without the ControlNet."),
+                io.Model.Input("model", tooltip="The model, taken from before the style adapter."),
+                io.Conditioning.Input("conditioning", tooltip="The text prompt, taken from before the ControlNet."),
                 io.Latent.Input("latent", tooltip="The picture, from VAE Encode."),
                 io.Combo.Input(
                     "handover",
                     options=list(get_args(Handover)),
-                    tooltip="authors: as the paper's results were made. exact: slower; sampling returns the picture.",
+                    tooltip="authors is the paper's way. exact is several times slower, but sampling its noise gives "
+                    "the same picture back.",
                 ),
                 io.Int.Input(
                     "inversion_steps",
                     default=DEFAULTS.inversion_steps,
                     min=2,
                     max=500,
-                    tooltip="Steps up to noise. The exact hand-over climbs the sampling steps instead.",
+                    tooltip="How many steps turn the picture into noise. More take longer. Ignored when handover is "
+                    "exact.",
                 ),
                 io.Int.Input(
                     "sampling_steps",
                     default=DEFAULTS.sampling_steps,
                     min=2,
                     max=500,
-                    tooltip="Steps of the sampler that follows. As in the authors' code, the top one is left out.",
+                    tooltip="How many steps the sampler will take. Give both DDIM Inverse nodes the same number.",
                 ),
             ],
             outputs=[
                 io.Latent.Output(display_name="latent", tooltip=f"Already noisy. {RESUME}"),
-                io.Sigmas.Output(display_name="sigmas", tooltip="The noise levels that the sampler resumes on."),
+                io.Sigmas.Output(display_name="sigmas", tooltip="Connect these to the sampler's sigmas."),
             ],
             hidden=[io.Hidden.prompt, io.Hidden.unique_id],
         )
@@ -87,28 +90,34 @@ class LatentInit(io.ComfyNode):
             node_id="DGPST_LatentInit",
             display_name="AdaIN-Wavelet Latent Init",
             category=CATEGORY,
-            description="Joins the reference's broad colour with the content's detail in one starting latent.",
+            description="Mixes the reference's overall colour with the portrait's detail, as the sampler's starting "
+            "point.",
             inputs=[
-                io.Latent.Input("content", tooltip="The inverted content."),
-                io.Latent.Input("reference", tooltip="The inverted warped reference, of the same size."),
-                fraction_input("gamma", DEFAULTS.gamma, "From the content's latent (0) to the styled one (1)."),
+                io.Latent.Input("content", tooltip="From the DDIM Inverse of the portrait."),
+                io.Latent.Input("reference", tooltip="From the DDIM Inverse of the warped reference."),
+                fraction_input(
+                    "gamma", DEFAULTS.gamma, "Blends from the portrait's own colour (0) to the reference's (1)."
+                ),
                 io.Combo.Input(
                     "method",
                     options=list(get_args(LatentMethod)),
-                    tooltip="The paper's method, or an ablation: AdaIN only, or either latent as it is.",
+                    tooltip="adain_wavelet is the paper's. adain and content stay closer to the portrait; reference "
+                    "takes the most colour and keeps the least detail.",
                 ),
                 io.Combo.Input(
                     "wavelet",
                     options=wavelet_names(),
                     default=DEFAULTS.wavelet,
-                    tooltip="The filter that splits broad from fine. Longer ones leave fewer blocks.",
+                    tooltip="The filter that separates overall colour from detail. If you see small blocks, try db2 or "
+                    "sym4.",
                 ),
                 io.Int.Input(
                     "levels",
                     default=DEFAULTS.levels,
                     min=1,
                     max=6,
-                    tooltip="Each further level takes only broader colour from the reference.",
+                    tooltip="Higher values take only the broadest colour from the reference, and keep more of the "
+                    "portrait.",
                 ),
             ],
             outputs=[io.Latent.Output(tooltip=RESUME)],

@@ -29,11 +29,13 @@ class WeightsLoader(io.ComfyNode):
                 io.Combo.Input(
                     "weights",
                     options=list(_weight_folders()),
-                    tooltip="A folder in models/dgpst with the weights; '.' is models/dgpst itself.",
+                    tooltip="The folder in models/dgpst that holds the weights. '.' means models/dgpst itself.",
                 )
             ],
             outputs=[
-                AdaptersSocket.Output(display_name="adapters", tooltip="The semantic and the style adapter."),
+                AdaptersSocket.Output(
+                    display_name="adapters", tooltip="For Semantic Correspondence Warp and DGPST Style Adapter."
+                ),
                 io.ControlNet.Output(display_name="control_net", tooltip="For Haar High-Frequency ControlNet Apply."),
             ],
         )

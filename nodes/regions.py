@@ -37,7 +37,8 @@ class PortraitRegions(io.ComfyNode):
             node_id="DGPST_PortraitRegions",
             display_name="Portrait Regions",
             category=CATEGORY,
-            description="A mask of the chosen parts of a portrait, and the map of all its parts.",
+            description="Finds hair, skin, lips and other parts of a portrait, and makes a mask of those that you "
+            "switch on.",
             inputs=[
                 io.Image.Input("image", tooltip="A portrait."),
                 *(
@@ -47,22 +48,39 @@ class PortraitRegions(io.ComfyNode):
                 io.Combo.Input(
                     "parser",
                     options=[BUILT_IN, *parser_names()],
-                    tooltip="Or a SegFormer in models/face_parsing. The named one is fetched, and is non-commercial.",
+                    tooltip="What finds the parts. The named face parser is a download, for non-commercial use only. "
+                    "Folders in models/face_parsing are listed too.",
                 ),
                 io.Combo.Input(
                     "label_map",
                     options=[NO_FILE, *folders.input_pngs()],
-                    tooltip="A PNG of CelebAMask-HQ numbers in the input folder, used in place of any parser.",
+                    tooltip="If the parts are already labelled: a PNG in the input folder, in CelebAMask-HQ's "
+                    "numbering.",
                 ),
-                io.Combo.Input("mask_is", options=list(PARTS), default="hair", tooltip="The part that `mask` marks."),
+                io.Combo.Input(
+                    "mask_is",
+                    options=list(PARTS),
+                    default="hair",
+                    tooltip="The part that your correction in `mask` marks.",
+                ),
                 dinov2_input(),
-                io.Mask.Input("mask", optional=True, tooltip="Your own correction: this area becomes `mask_is`."),
-                RegionsSocket.Input("regions", optional=True, tooltip="Start from another Portrait Regions' map."),
+                io.Mask.Input(
+                    "mask",
+                    optional=True,
+                    tooltip="To correct a mistake, paint it: the white area becomes the part chosen in `mask_is`.",
+                ),
+                RegionsSocket.Input(
+                    "regions",
+                    optional=True,
+                    tooltip="From another Portrait Regions, to add a further correction to its map.",
+                ),
                 transparency_input(),
             ],
             outputs=[
-                io.Mask.Output(display_name="mask", tooltip="The chosen parts, at the picture's size."),
-                RegionsSocket.Output(display_name="regions", tooltip="Every part, for the warp or the instant node."),
+                io.Mask.Output(display_name="mask", tooltip="White on the chosen parts, at the picture's size."),
+                RegionsSocket.Output(
+                    display_name="regions", tooltip="The map of all parts, for Instant Portrait Transfer or the warp."
+                ),
             ],
         )
 

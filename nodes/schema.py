@@ -20,7 +20,7 @@ def fraction_input(name: str, default: float, tooltip: str, maximum: float = 1.0
 
 
 def window_inputs() -> list[io.Input]:
-    timeline = "on the model's timeline from pure noise (0) to clean (1). DGPST's sampling begins at 0.07."
+    timeline = "from pure noise (0) to the finished picture (1). DGPST's sampling begins at 0.07."
     return [
         fraction_input("start_percent", 0.0, f"When it starts to act, {timeline}"),
         fraction_input("end_percent", 1.0, f"When it stops acting, {timeline}"),
@@ -32,21 +32,31 @@ def framing_input() -> io.Combo.Input:
         "framing",
         options=["whole", "centre_crop"],
         default=DEFAULTS.framing,
-        tooltip="What CLIP sees of a picture that is not square: all of it, or the centre as in the paper.",
+        tooltip="How much of a picture that is not square gives its look: all of it, or only the middle square, "
+        "as in the paper.",
     )
 
 
 def amount_inputs() -> list[io.Input]:
     return [
-        fraction_input("strength", FULL.strength, "How far the picture moves to the new look. 0 returns it exactly."),
-        fraction_input("colour", FULL.colour, "How much of the change in colour is taken."),
-        fraction_input("light", FULL.light, "How much of the change in lightness is taken. 0 colourises."),
+        fraction_input(
+            "strength", FULL.strength, "How much of the new look is applied. 0 leaves the picture as it is."
+        ),
+        fraction_input("colour", FULL.colour, "How much hue and saturation change. At 0, only the brightness changes."),
+        fraction_input(
+            "light",
+            FULL.light,
+            ("How much brightness and contrast change. At 0, only the colours change, which colourises a grey photo."),
+        ),
     ]
 
 
 def transparency_input(name: str = "transparency") -> io.Mask.Input:
     return io.Mask.Input(
-        name, optional=True, tooltip="Load Image's MASK, so that a cut-out's hidden pixels count for nothing."
+        name,
+        optional=True,
+        tooltip="For a cut-out, connect Load Image's MASK. Transparent areas then stay transparent, and their "
+        "colours are ignored.",
     )
 
 
@@ -55,5 +65,6 @@ def dinov2_input() -> io.Combo.Input:
         "dinov2",
         options=dinov2_names(),
         default=DINOV2,
-        tooltip="The network that matches the pictures: fetched once by name (88 MB), or a folder in models/dinov2.",
+        tooltip="The model that recognises hair, skin and the rest. The default downloads itself once (88 MB); "
+        "folders in models/dinov2 are listed too.",
     )

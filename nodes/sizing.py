@@ -17,10 +17,12 @@ class WorkingSize(io.ComfyNode):
             node_id="DGPST_WorkingSize",
             display_name="DGPST Working Size",
             category=CATEGORY,
-            description="Scales a picture by its short side, to sides that are multiples of 16. Nothing is cropped.",
+            description="Scales a picture to a size that the diffusion nodes can work at. Nothing is cropped.",
             inputs=[
                 io.Image.Input("image", tooltip="A picture of any size."),
-                size_input("The short side; the weights were trained at 512. 0 keeps the picture's own."),
+                size_input(
+                    "The short side in pixels. The DGPST weights were trained at 512; 0 keeps the picture's size."
+                ),
                 transparency_input(),
             ],
             outputs=[io.Image.Output(tooltip="The picture at the working size.")],

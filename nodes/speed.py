@@ -18,19 +18,21 @@ class Speed(io.ComfyNode):
             node_id="DGPST_Speed",
             display_name="DGPST Speed",
             category=CATEGORY,
-            description="Chooses the preset for the nodes after it, and the quickest arithmetic that this machine has.",
+            description="Makes the diffusion nodes run faster. Put it straight after the checkpoint loader.",
             inputs=[
                 io.Model.Input("model", tooltip="An SD 1.5 model."),
                 io.Vae.Input("vae", tooltip="The model's VAE."),
                 io.Combo.Input(
                     "preset",
                     options=list(get_args(Preset)),
-                    tooltip="faithful: the authors' steps. fast: under half the network calls, for nearly the same.",
+                    tooltip="faithful follows the paper exactly. fast takes about half the time, and the picture "
+                    "differs slightly.",
                 ),
                 io.Combo.Input(
                     "precision",
                     options=["auto", "as_loaded"],
-                    tooltip="auto: bf16 on a CPU that has it. On a GPU, ComfyUI already chooses half precision.",
+                    tooltip="auto uses half precision on a CPU that supports it: faster, but with about 3 GB more "
+                    "memory. It changes nothing on a GPU.",
                 ),
             ],
             outputs=[

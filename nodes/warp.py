@@ -24,20 +24,22 @@ from .schema import CATEGORY, AdaptersSocket, RegionsSocket, dinov2_input, frami
 class SemanticWarp(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        needed = "for diffusion features."
-        alike = "for both pictures: each part then matches only its like."
+        needed = "Needed only for diffusion features."
+        alike = "Connect it for both pictures, and hair takes only hair, skin only skin, and so on."
         return io.Schema(
             node_id="DGPST_SemanticWarp",
             display_name="Semantic Correspondence Warp",
             category=CATEGORY,
-            description="Rearranges the reference so that its hair, skin, lips and backdrop lie on the content's.",
+            description="Makes a blurred colour guide: the reference's hair, skin, lips and backdrop, moved to where "
+            "the portrait has them.",
             inputs=[
-                io.Image.Input("content", tooltip="The portrait whose layout the result has."),
-                io.Image.Input("reference", tooltip="The portrait that lends its colours."),
+                io.Image.Input("content", tooltip="The portrait whose pose and layout the guide has."),
+                io.Image.Input("reference", tooltip="The portrait to take the colours from."),
                 io.Combo.Input(
                     "features",
                     options=["auto", "diffusion", "dinov2"],
-                    tooltip="What the match rests on. auto: diffusion if its inputs are connected, else DINOv2.",
+                    tooltip="What finds the matching places. diffusion is the paper's way, and needs the five model "
+                    "inputs; dinov2 needs none. auto chooses by what is connected.",
                 ),
                 io.Float.Input(
                     "temperature",
@@ -45,23 +47,33 @@ class SemanticWarp(io.ComfyNode):
                     min=0.001,
                     max=1.0,
                     step=0.001,
-                    tooltip="Low takes each colour from the best match; high averages many and is smoother.",
+                    tooltip="Low values copy each colour from the one best match. Higher ones blend many, for a "
+                    "smoother, flatter guide.",
                 ),
                 framing_input(),
                 dinov2_input(),
-                io.Model.Input("model", optional=True, tooltip=f"An SD 1.5 model, {needed}"),
-                io.Vae.Input("vae", optional=True, tooltip=f"The model's VAE, {needed}"),
-                io.ClipVision.Input("clip_vision", optional=True, tooltip=f"CLIP ViT-H/14, {needed}"),
-                io.Conditioning.Input("conditioning", optional=True, tooltip=f"The text alone, {needed}"),
-                AdaptersSocket.Input("adapters", optional=True, tooltip=f"From Load DGPST Weights, {needed}"),
-                io.Mask.Input("content_mask", optional=True, tooltip="Only this part is replaced; the rest stays."),
-                io.Mask.Input("reference_mask", optional=True, tooltip="Only this part of the reference lends colour."),
-                RegionsSocket.Input("content_regions", optional=True, tooltip=f"From Portrait Regions, {alike}"),
-                RegionsSocket.Input("reference_regions", optional=True, tooltip=f"From Portrait Regions, {alike}"),
+                io.Model.Input("model", optional=True, tooltip=f"An SD 1.5 model. {needed}"),
+                io.Vae.Input("vae", optional=True, tooltip=f"The model's VAE. {needed}"),
+                io.ClipVision.Input("clip_vision", optional=True, tooltip=f"CLIP ViT-H/14. {needed}"),
+                io.Conditioning.Input("conditioning", optional=True, tooltip=f"The text prompt. {needed}"),
+                AdaptersSocket.Input("adapters", optional=True, tooltip=f"From Load DGPST Weights. {needed}"),
+                io.Mask.Input(
+                    "content_mask",
+                    optional=True,
+                    tooltip="Only the white area of this mask takes new colours. The rest keeps the portrait's own.",
+                ),
+                io.Mask.Input(
+                    "reference_mask", optional=True, tooltip="Colours are taken only from the white area of this mask."
+                ),
+                RegionsSocket.Input("content_regions", optional=True, tooltip=f"From Portrait Regions. {alike}"),
+                RegionsSocket.Input("reference_regions", optional=True, tooltip=f"From Portrait Regions. {alike}"),
             ],
             outputs=[
-                io.Image.Output(display_name="warped", tooltip="The reference on the content's layout, at its size."),
-                io.Mask.Output(display_name="confidence", tooltip="Bright where the reference has a close match."),
+                io.Image.Output(display_name="warped", tooltip="The colour guide, at the portrait's size."),
+                io.Mask.Output(
+                    display_name="confidence",
+                    tooltip="White where the reference has a good match, dark where it has nothing similar.",
+                ),
             ],
         )
 

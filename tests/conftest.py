@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from filelock import FileLock
 
 sys.path.append(str(Path(__file__).parent))
 
@@ -24,6 +25,22 @@ COMFYUI = import_module("comfyui").COMFYUI
 sys.path[:] = [*([str(COMFYUI)] if COMFYUI else []), *(p for p in sys.path if Path(p).resolve() != ROOT), str(ROOT)]
 
 NO_COMFYUI = "NO COMFYUI FOUND, so the nodes and workflows are NOT TESTED: set COMFYUI_PATH"
+
+
+def pytest_configure():
+    """Processes that share the cores must not each start a thread for every core."""
+    if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):
+        torch.set_num_threads(max(1, torch.get_num_threads() // int(workers)))
+        os.environ["OMP_NUM_THREADS"] = str(torch.get_num_threads())
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests stay in one process, and so do all that use the server. The longest go first."""
+    for item in items:
+        group = "server" if "editor" in item.fixturenames else item.path.relative_to(ROOT).as_posix()
+        item.add_marker(pytest.mark.xdist_group(group))
+    items.sort(key=lambda item: ("editor" not in item.fixturenames, item.path.name != "test_oracle.py"))
 
 
 def pytest_report_header():
@@ -52,7 +69,9 @@ def comfyui():
 def standins():
     """Full-size weights with seeded values, laid out like ComfyUI's models folder. 4.8 GB, written once."""
     folder = Path(os.environ.get("DGPST_STANDINS", Path.home() / ".cache/dgpst/standins"))
-    subprocess.run([sys.executable, ORACLE / "standin_weights.py", folder], check=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".lock"):
+        subprocess.run([sys.executable, ORACLE / "standin_weights.py", folder], check=True)
     return folder
 
 

@@ -40,8 +40,14 @@ def _transfer(transfer: argparse.ArgumentParser, example: bool = False) -> None:
     add("--strength", type=float, default=FULL.strength, metavar="G", help="0 (the input) to 1 (default)")
     add("--colour", "--color", type=float, default=FULL.colour, metavar="G", help="how much colour, 0 to 1")
     add("--light", type=float, default=FULL.light, metavar="G", help="how much light, 0 to 1")
-    add("--keep-complexion", action="store_true", help="take the light and grade, not the skin tone (instant)")
-    add("--size", type=int, default=SIZE, metavar="N", help="working short side, default %(default)s; 0 keeps its own")
+    add("--keep-complexion", action="store_true", help="keep the person's own skin tone (instant)")
+    add(
+        "--size",
+        type=int,
+        default=SIZE,
+        metavar="N",
+        help="short side to work at, default %(default)s; 0 keeps its own",
+    )
 
     add = transfer.add_argument_group("regions").add_argument
     add("--only", type=_names, metavar="PARTS", help=f"change only these, as in hair,lips: any of {', '.join(PARTS)}")
@@ -51,7 +57,7 @@ def _transfer(transfer: argparse.ArgumentParser, example: bool = False) -> None:
     group = transfer.add_argument_group("diffusion engine")
     _diffusion_files(group)
     add = group.add_argument
-    add("--preset", choices=get_args(Preset), help="faithful (default): the authors' steps; fast: fewer network calls")
+    add("--preset", choices=get_args(Preset), help="faithful (default) is the paper's; fast takes half the time")
     add("--control-strength", type=float, metavar="S", help=f"default {DEFAULTS.control_strength}; 0.4 for sketches")
     add("--unwarped", action="store_true", help="style from the reference as it is, for another domain")
     add("--raw", action="store_true", help="write the decoded picture at the working size, as the paper does")

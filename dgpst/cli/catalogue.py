@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..diffusion.checkpoint import load_checkpoint
 from ..errors import InputError
-from ..models.hub import cached_folder
+from ..models.hub import cached_folder, fetch
 from ..models.identify import SD_CONFIG_FILES, VIT_H_WIDTH, check_sd15_file, clip_width
 from ..models.sources import CLIP_SOURCE, DGPST_SOURCE, SD_REPOSITORY, SD_SOURCE, STRONGER_SOURCE
 from ..models.weights import WEIGHT_SUFFIXES
@@ -76,9 +76,7 @@ class CachedModel:
         return cached_folder(self.repository, self.files) or next(own, None), []
 
     def fetch(self, models: Path) -> Path:
-        from huggingface_hub import snapshot_download
-
-        return Path(_downloading(self.source, lambda: snapshot_download(self.repository, allow_patterns=self.files)))
+        return _downloading(self.source, partial(fetch, self.repository, self.files))
 
 
 def _downloading(source: str, download: Callable[[], Path | str]) -> Path:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import InputError
+from ..models.hub import cached_folder, fetch
 from ..models.weights import Weights, read_weights
 from ..settings import ALEXNET
 
@@ -24,13 +25,13 @@ class Source:
 
     def timm(self) -> Any:
         import timm
-        from huggingface_hub import snapshot_download
 
+        files = "config.json", "model.safetensors"
+        folder = self.name if Path(self.name).is_dir() else None
         try:
-            folder = self.name
-            if not Path(folder).is_dir():
-                files = ["config.json", "model.safetensors"]
-                folder = snapshot_download(self.name, allow_patterns=files, local_files_only=not self.may_fetch)
+            folder = folder or cached_folder(self.name, files) or (self.may_fetch and fetch(self.name, files))
+            if not folder:
+                raise FileNotFoundError(self.name)
             return timm.create_model(f"local-dir:{folder}", pretrained=True).eval().requires_grad_(False)
         except Exception as error:  # The hub, safetensors and timm share no narrower class.
             raise self.missing() from error

@@ -18,6 +18,14 @@ def cached_folder(repository: str, files: Sequence[str]) -> Path | None:
     return Path(first).parent if isinstance(first, str) and all(isinstance(path, str) for path in others) else None
 
 
+def fetch(repository: str, files: Sequence[str]) -> Path:
+    """The hub's copy of a repository, with these files downloaded. The first is at its top."""
+    from huggingface_hub import hf_hub_download
+
+    first, *_ = [hf_hub_download(repository, file) for file in files]
+    return Path(first).parent
+
+
 def pretrained(kind: Any, source: str | Path, usual_name: str) -> Any:
     """A copy on disk is used without asking the hub, and must fill the whole network."""
 

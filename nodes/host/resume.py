@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ...dgpst.errors import InputError
 
-RESUME = "Sample it with add_noise off, on DDIM Inverse's sigmas."
+RESUME = "Use SamplerCustom with add_noise off and DDIM Inverse's sigmas."
 _REMEDY = "use SamplerCustom with add_noise off, the euler sampler and DDIM Inverse's sigmas."
 _ADDS_NOISE = f"The latent from DDIM Inverse is already noisy, and this sampler would add noise again; {_REMEDY}"
 _STOCHASTIC = ("ancestral", "sde", "lcm", "ddpm", "seeds", "sa_solver")

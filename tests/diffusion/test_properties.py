@@ -79,6 +79,7 @@ def test_hiding_twice_is_hiding_once_and_the_finish_keeps_alpha_and_all_outside_
     assert torch.equal(result * (1 - mask), image * (1 - mask)) and torch.equal(result[:, 3], image[:, 3])
 
 
+@pytest.mark.slow
 def test_a_2048_px_warp_never_holds_the_whole_matrix():
     """With the 256x256 features of that size on one side; the whole matrix would be 32 chunks."""
     queries, keys = seeded(4096, 8), seeded(256 * 256, 8)

@@ -34,6 +34,7 @@ def evaluate(tiny, tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_any_folder_of_results_with_substitutes_named(evaluate, tiny, tmp_path, capsys):
     for picture in (tiny / "data").glob("*.jpg"):
         write_picture(tmp_path / f"turned/{picture.stem}.tif", read_picture(picture).pixels.flip(1, 3))
@@ -48,6 +49,7 @@ def test_any_folder_of_results_with_substitutes_named(evaluate, tiny, tmp_path, 
     assert read_picture(tmp_path / "out/sheet.png").pixels.shape[-2:] == (20 + 3 * 192, 5 * 192)
 
 
+@pytest.mark.slow
 def test_the_ablations_run_and_missing_networks_give_no_figure(evaluate, tiny, tmp_path, capsys):
     files = [f"--checkpoint={tiny}/sd", f"--clip-vision={tiny}/encoder", f"--weights={tiny}/weights", "--pairs=1"]
     report = evaluate("out", *files, "--variants", *VARIANTS, "instant")
@@ -70,6 +72,7 @@ def test_mistakes(evaluate, tiny, tmp_path, capsys):
         assert words in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_gram_ignores_layout_and_lpips_does_not(astronaut):
     gram, lpips, image = Gram(Source(VGG, True)), Lpips(Source(VGG, True)), resize(astronaut, (96, 96))
     moved, recoloured = image.roll(32, 3), image.flip(1)

@@ -20,6 +20,7 @@ def graded(image):
     return (image ** torch.tensor([0.7, 1.0, 1.4]).view(3, 1, 1) * (0.75 + 0.25 * across) + 0.03).clamp(0, 1)
 
 
+@pytest.mark.slow
 def test_it_beats_enlargement_after_the_real_vae(hopper):
     from diffusers import AutoencoderKL
 

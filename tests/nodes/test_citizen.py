@@ -289,6 +289,7 @@ class TestLongRuns:
         node("DGPST_DDIMInverse", model=sd.model, conditioning=sd.text, latent=plain.clean[0], inversion_steps=3)
         assert [(done, total, preview[1].size) for done, total, preview in seen] == [(n, 2, (10, 8)) for n in (1, 2)]
 
+    @pytest.mark.slow
     def test_twenty_new_references_hold_memory_flat(self, node, sd, method):
         def held():
             gc.collect()

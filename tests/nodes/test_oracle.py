@@ -84,12 +84,11 @@ def test_hint(node, full, oracle):
 
 
 def test_inversion(node, full, oracle):
-    latent = noisy(torch.cat([oracle["content_latent"], oracle["warped_latent"]]), 0)
-    text = [[oracle["text"][:, :76], {}]]
+    """The diffusers test inverts the warped reference."""
+    latent, text = noisy(oracle["content_latent"], 0), [[oracle["text"][:, :76], {}]]
     inverted, sigmas = node("DGPST_DDIMInverse", model=full.model, conditioning=text, latent=latent)
     assert torch.equal(sigmas, full.table[[*oracle["sampling_timesteps"].tolist(), 0]])
-    oracle.check("content_inverted", unit(inverted, sigmas[0])[:1])
-    oracle.check("warped_inverted", unit(inverted, sigmas[0])[1:])
+    oracle.check("content_inverted", unit(inverted, sigmas[0]))
 
 
 def test_initial_latent(node, full, oracle):

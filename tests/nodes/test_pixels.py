@@ -192,11 +192,13 @@ class TestRealPictures:
             result = transfer(ramp, hopper)
         assert len(result[0, 1, 32].unique()) > 1000 and all(map(torch.equal, before, (ramp, hopper)))
 
+    @pytest.mark.slow
     def test_24_megapixels_stay_in_place(self, transfer, astronaut, hopper):
         large = resize(astronaut, (4000, 6000)).add_(0.05 * seeded(1, 1, 4000, 6000)).clamp_(0, 1)
         result, face = transfer(large, hopper), np.s_[..., 800:1200, 2400:2900]
         assert result.shape == large.shape and alike(result[face], large[face]) > 0.95
 
+    @pytest.mark.slow
     def test_twenty_new_24_megapixel_references_hold_memory_flat(self, transfer, astronaut, hopper):
         large, resident = resize(hopper, (6000, 4000)), []
         for _ in range(20):

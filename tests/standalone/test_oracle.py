@@ -1,4 +1,4 @@
-"""Every stage of the authors' code, and the whole, against ours on diffusers, on the full-size stand-ins."""
+"""Every stage of the authors' code against ours on diffusers, on the full-size stand-ins."""
 
 import pytest
 import torch
@@ -64,10 +64,9 @@ def test_warp(stages, oracle):
 
 
 def test_inversion(networks, schedule, oracle):
-    latents = torch.cat([oracle["content_latent"], oracle["warped_latent"]])
-    z = ddim.invert(networks.denoiser(oracle["text"][:, :76]), latents, schedule) / ddim.scale(schedule.down[0])
-    oracle.check("content_inverted", z[:1])
-    oracle.check("warped_inverted", z[1:])
+    """The nodes' test inverts the content."""
+    x = ddim.invert(networks.denoiser(oracle["text"][:, :76]), oracle["warped_latent"], schedule)
+    oracle.check("warped_inverted", x / ddim.scale(schedule.down[0]))
 
 
 def test_one_step(networks, stages, oracle):

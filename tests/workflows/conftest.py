@@ -6,7 +6,7 @@ from comfyui import serving
 from support.server import Editor, browsing, find_chromium, install
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def editor(comfyui, narrow_standins, standins, tmp_path_factory):
     if not find_chromium():
         pytest.skip("NO CHROMIUM FOUND, so the workflows are NOT TESTED: install it, or set CHROMIUM_PATH")

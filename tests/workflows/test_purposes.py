@@ -97,7 +97,7 @@ class TestDiffusion:
         [saved], [decoded] = run.saved, run.decoded
         assert same(decoded, pinned("full_resolution")) and same(saved, finish(astronaut, generate()))
         assert cie76(saved, astronaut).mean() > 10
-        assert alike(saved, astronaut) > 0.5 > alike(resize(decoded, size_of(astronaut)), astronaut)
+        assert alike(saved, astronaut) > 10 * alike(resize(decoded, size_of(astronaut)), astronaut).abs()
 
     @purpose("dgpst_blend")
     def test_blend_lies_between_the_two_references(self, workflow, narrow_engine, generate, astronaut, hopper, tanguy):

@@ -1,0 +1,59 @@
+"""Makes the before-and-after pictures of the help pages, from the bundled portraits, on the real DINOv2."""
+
+from pathlib import Path
+
+import torch
+from PIL import Image, ImageDraw
+from torch import Tensor
+
+from dgpst import InstantEngine, read_picture
+from dgpst.diffusion.warp import Side, warp
+from dgpst.imaging.finish import finish
+from dgpst.imaging.images import resize, scaled, size_of, to_working_size
+from dgpst.regions.matte import matte
+
+ROOT = Path(__file__).parent.parent
+SIDE, GAP, CAPTION = 256, 6, 40
+
+
+def strip(name: str, panels: dict[str, Tensor]) -> None:
+    """The captions are large, because the side panel shows the strip at under half its size."""
+    sheet = Image.new("RGB", (len(panels) * (SIDE + GAP) - GAP, SIDE + CAPTION), "#222")
+    for index, (caption, picture) in enumerate(panels.items()):
+        pixels = (picture[0].expand(3, -1, -1).movedim(0, -1) * 255).round().byte().numpy()
+        left, (height, width) = index * (SIDE + GAP), size_of(picture)
+        sheet.paste(Image.fromarray(pixels), (left + (SIDE - width) // 2, (SIDE - height) // 2))
+        ImageDraw.Draw(sheet).text((left + SIDE / 2, SIDE + CAPTION / 2), caption, "white", anchor="mm", font_size=26)
+    sheet.save(ROOT / f"web/docs/pictures/{name}.jpg", quality=88)
+
+
+def fitted(picture: Tensor) -> Tensor:
+    return resize(picture, scaled(size_of(picture), SIDE / max(size_of(picture))))
+
+
+@torch.inference_mode()
+def main() -> None:
+    names = "astronaut.png", "grace_hopper.jpg", "pere_tanguy.webp"
+    astronaut, hopper, tanguy = (read_picture(ROOT / f"pictures/dgpst_{name}").pixels for name in names)
+    engine = InstantEngine.load(device="cpu")
+    styled, pair = engine.transfer(astronaut, hopper), {"Before": fitted(astronaut), "Reference": fitted(hopper)}
+    strip("instant", pair | {"After": fitted(styled)})
+
+    sides = (Side(picture, engine.finder.dino.last_layer(picture)) for picture in (astronaut, hopper))
+    strip("warp", pair | {"Warped": fitted(warp(*sides).image)})
+
+    head, regions = (..., slice(0, SIDE), slice(100, 100 + SIDE)), engine.analyse(astronaut).regions
+    hair, skin = (matte(regions, parts, astronaut)[head] for parts in (["hair"], ["skin", "ears", "neck"]))
+    strip("regions", {"Portrait": astronaut[head], "hair": hair, "skin, ears, neck": skin})
+
+    small = resize(styled, (128, 128))
+    enlarged, finished = resize(small, size_of(astronaut)), finish(astronaut, small)
+    strip("finish", {"Original": astronaut[head], "Styled, 1/4 size": enlarged[head], "Finished": finished[head]})
+
+    working, scale = to_working_size(tanguy, 256), SIDE / max(size_of(tanguy))
+    sizes = {"{1} x {0}".format(*size_of(x)): resize(x, scaled(size_of(x), scale)) for x in (tanguy, working)}
+    strip("working_size", sizes)
+
+
+if __name__ == "__main__":
+    main()
