@@ -5,22 +5,34 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .errors import InputError
-    from .files.pictures import read_picture, write_picture
+    from .files.picture import Picture
+    from .files.reading import read_picture
+    from .files.writing import write_picture
     from .instant.engine import InstantEngine
     from .settings import Amounts, Settings
     from .standalone.pipeline import DiffusionEngine
 
-__all__ = ["Amounts", "DiffusionEngine", "InputError", "InstantEngine", "Settings", "read_picture", "write_picture"]
+__all__ = [
+    "Amounts",
+    "DiffusionEngine",
+    "InputError",
+    "InstantEngine",
+    "Picture",
+    "Settings",
+    "read_picture",
+    "write_picture",
+]
 
-# ComfyUI has neither diffusers nor libvips, and the nodes import this package.
+# ComfyUI has no diffusers, and the nodes import this package.
 _MODULES = {
     "Amounts": ".settings",
     "DiffusionEngine": ".standalone.pipeline",
     "InputError": ".errors",
     "InstantEngine": ".instant.engine",
+    "Picture": ".files.picture",
     "Settings": ".settings",
-    "read_picture": ".files.pictures",
-    "write_picture": ".files.pictures",
+    "read_picture": ".files.reading",
+    "write_picture": ".files.writing",
 }
 
 

@@ -1,5 +1,6 @@
-"""The one error that users are meant to read."""
+"""What users are meant to read: errors and notes."""
 
+import logging
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -8,6 +9,15 @@ if TYPE_CHECKING:
 
 class InputError(ValueError):
     """A picture, file or setting that cannot be used. The message names the cause and the remedy."""
+
+
+class UnusableModelError(InputError):
+    """Would fail every picture of a folder, so it ends the run."""
+
+
+def note(message: str) -> None:
+    """For what the user should know, though the work goes on."""
+    logging.getLogger("dgpst").warning("DGPST: %s", message)
 
 
 def finite(values: "Tensor", stage: str) -> "Tensor":

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from numbers import Integral, Real
+from typing import Any, Literal, get_args
 
 from .errors import InputError
 
@@ -23,8 +24,55 @@ USUAL_NETWORKS = {
     "identity": "gaunernst/vit_tiny_patch8_112.arcface_ms1mv3",
 }
 """The usual network behind each of the paper's figures."""
+SIDE_MULTIPLE = 16
 SIZE = 512
 """Short side of the working picture; 0 keeps each picture's own."""
+
+
+RANGES: dict[str, tuple[float, float]] = {
+    "temperature": (0.001, 1.0),
+    "control_strength": (0.0, 10.0),
+    "style_strength": (0.0, 5.0),
+    "gamma": (0.0, 1.0),
+    "inversion_steps": (2, 500),
+    "sampling_steps": (2, 500),
+    "levels": (1, 6),
+}
+"""Of the diffusion method's numbers. Whole bounds ask for a whole number."""
+
+
+def check_number(name: str, value: object, least: float = 0.0, most: float = 1.0) -> None:
+    kind, words = (Integral, "a whole number ") if isinstance(least, int) else (Real, "")
+    if not isinstance(value, kind) or not least <= float(value) <= most:
+        raise InputError(f"The {name} is {value!r}; it must be {words}from {least:g} to {most:g}.")
+
+
+def check_choice(name: str, value: object, choices: Any) -> None:
+    if value not in get_args(choices):
+        raise InputError(f"The {name} is {value!r}; choose from {', '.join(get_args(choices))}.")
+
+
+def check_size(short_side: int) -> None:
+    if not isinstance(short_side, Integral) or short_side < 0 or 0 < short_side < SIDE_MULTIPLE:
+        raise InputError(f"The size is {short_side}; use {SIDE_MULTIPLE} or more, or 0 to keep the picture's own.")
+
+
+def check_kind(name: str, value: object, kind: type) -> None:
+    if not isinstance(value, kind):
+        raise InputError(f"The {name} argument is {value!r}; give {kind.__name__}(...).")
+
+
+def wavelet_names() -> list[str]:
+    import pywt
+
+    # dmey only approximates a wavelet: its bands do not add up to the signal.
+    names = pywt.wavelist(kind="discrete")  # pyright: ignore[reportAttributeAccessIssue]
+    return ["haar", *(name for name in names if name not in ("haar", "dmey"))]
+
+
+def check_wavelet(wavelet: str) -> None:
+    if wavelet != "haar" and wavelet not in wavelet_names():
+        raise InputError(f"'{wavelet}' is not a discrete wavelet of PyWavelets; use one such as haar, db2 or sym4.")
 
 
 @dataclass(frozen=True)
@@ -47,6 +95,16 @@ class Settings:
     """Show the style adapter the reference as it is, which the authors advise across domains."""
     preset: Preset = "faithful"
     """`fast` takes the same steps with fewer network calls."""
+
+    def __post_init__(self) -> None:
+        for name, bounds in RANGES.items():
+            check_number(name, getattr(self, name), *bounds)
+        for name, choices in {"latent_method": LatentMethod, "framing": Framing, "preset": Preset}.items():
+            check_choice(name, getattr(self, name), choices)
+        check_kind("prompt", self.prompt, str)
+        check_kind("unwarped_style", self.unwarped_style, bool)
+        check_size(self.size)
+        check_wavelet(self.wavelet)
 
 
 DEFAULTS = Settings()
@@ -103,8 +161,7 @@ class Amounts:
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
-            if not 0 <= value <= 1:
-                raise InputError(f"The {name} is {value}; it must be from 0 to 1.")
+            check_number(name, value)
 
     @property
     def none(self) -> bool:

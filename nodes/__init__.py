@@ -4,10 +4,13 @@ from comfy_api.latest import ComfyExtension, io
 
 from .guidance import HaarControlNetApply, StyleAdapter
 from .host.folders import install_examples, register_model_folders
+from .host.previews import add_route
 from .instant import Finish, InstantTransfer
 from .latent import DDIMInverse, LatentInit
 from .loaders import WeightsLoader
+from .portrait import LoadPortrait
 from .regions import PortraitRegions
+from .shoot import InstantFolder
 from .sizing import WorkingSize
 from .speed import Speed
 from .warp import SemanticWarp
@@ -17,10 +20,13 @@ class DGPSTExtension(ComfyExtension):
     async def on_load(self) -> None:
         register_model_folders()
         install_examples()
+        add_route()
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return [
+            LoadPortrait,
             InstantTransfer,
+            InstantFolder,
             PortraitRegions,
             Finish,
             WeightsLoader,

@@ -7,17 +7,18 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ..dgpst.errors import InputError
-from ..dgpst.imaging.images import hide, paired_count
-from ..dgpst.settings import DEFAULTS, Framing
+from ..dgpst.imaging.images import check_lends, hide, only, paired_count
+from ..dgpst.settings import DEFAULTS, RANGES, Framing
 from .host import controlnet
 from .host.attention import PromptPatch, sigma_window
 from .host.clip_vision import blank_hidden, check_clip_vision, picture_hidden
 from .host.drift import required
 from .host.networks import Adapters
 from .host.pace import Pace
+from .host.painting import mask_or_painting
 from .host.sockets import from_image, from_mask
 from .host.unet import check_sd15
-from .schema import CATEGORY, AdaptersSocket, fraction_input, framing_input, window_inputs
+from .schema import CATEGORY, LINKS, AdaptersSocket, fraction_input, framing_input, reference_mask_input, window_inputs
 
 
 class HaarControlNetApply(io.ComfyNode):
@@ -43,7 +44,7 @@ class HaarControlNetApply(io.ComfyNode):
                         "How closely the result keeps the portrait's detail. Lower it to 0.4 to turn a photo into a "
                         "sketch."
                     ),
-                    10,
+                    RANGES["control_strength"][1],
                 ),
                 *window_inputs(),
             ],
@@ -90,7 +91,7 @@ class StyleAdapter(io.ComfyNode):
                     "strength",
                     DEFAULTS.style_strength,
                     "How strongly the picture steers the result. 0 turns the node off.",
-                    5,
+                    RANGES["style_strength"][1],
                 ),
                 fraction_input(
                     "gamma",
@@ -108,8 +109,10 @@ class StyleAdapter(io.ComfyNode):
                 io.Mask.Input(
                     "attention_mask", optional=True, tooltip="The look acts mainly in the white area of this mask."
                 ),
+                reference_mask_input(),
             ],
             outputs=[io.Model.Output(tooltip="For the sampler only, not for the warp or DDIM Inverse.")],
+            hidden=LINKS,
         )
 
     @classmethod
@@ -127,6 +130,7 @@ class StyleAdapter(io.ComfyNode):
         framing: Framing = DEFAULTS.framing,
         content: Tensor | None = None,
         attention_mask: Tensor | None = None,
+        reference_mask: Tensor | None = None,
     ) -> io.NodeOutput:
         check_sd15(model)
         check_clip_vision(clip_vision, adapters.style)
@@ -134,11 +138,13 @@ class StyleAdapter(io.ComfyNode):
             raise InputError(f"Gamma {gamma} mixes in the content's own look; connect content, or set gamma to 1.")
         if strength == 0:
             return io.NodeOutput(model)
-        pictures = [reference] if gamma == 1 or content is None else [reference, content]
-        paired_count(reference=reference, content=pictures[-1])
+        look, lends = from_image(reference), mask_or_painting(cls.hidden, "reference", reference_mask)
+        pictures = [only(look, lends), *([] if gamma == 1 or content is None else [from_image(content)])]
+        paired_count(reference=pictures[0], content=pictures[-1])
+        check_lends(look, lends)
         device, offload = adapters.style.device, adapters.style.offload_device
         bf16 = Pace.of(model).bf16
-        hidden = [picture_hidden(clip_vision, from_image(picture), framing, bf16).to(device) for picture in pictures]
+        hidden = [picture_hidden(clip_vision, picture, framing, bf16).to(device) for picture in pictures]
         blank = blank_hidden(clip_vision).to(device)
         adapter = adapters.style.loaded()
         positive, negative = (

@@ -7,9 +7,21 @@ from ..dgpst.imaging.finish import finish
 from ..dgpst.settings import DINOV2, FINISH_FIT, FULL, SIZE, Amounts, Fit
 from .host.drift import required
 from .host.networks import instant_engine
+from .host.painting import selected
 from .host.progress import progress_bar
-from .host.sockets import from_image, from_mask, to_image
-from .schema import CATEGORY, RegionsSocket, amount_inputs, dinov2_input, fraction_input, size_input, transparency_input
+from .host.sockets import from_image, to_image
+from .schema import (
+    CATEGORY,
+    LINKS,
+    RegionsSocket,
+    amount_inputs,
+    dinov2_input,
+    fraction_input,
+    instant_size_input,
+    keep_complexion_input,
+    reference_mask_input,
+    transparency_input,
+)
 
 ONLY_HERE = "Only the white area of this mask changes. The black area stays exactly as it is."
 
@@ -28,31 +40,23 @@ class InstantTransfer(io.ComfyNode):
                 io.Image.Input("content", tooltip="The portrait to change, at any size."),
                 io.Image.Input("reference", tooltip="The portrait to take the look from."),
                 *amount_inputs(),
-                io.Boolean.Input(
-                    "keep_complexion",
-                    default=False,
-                    tooltip="The person keeps their own skin tone, under the reference's white balance and saturation.",
-                ),
+                keep_complexion_input(),
                 io.Boolean.Input(
                     "steady",
                     default=False,
                     tooltip="Turn on when the pictures are frames of a video, so that colours do not flicker.",
                 ),
-                size_input(
-                    "How closely new colours follow fine edges, as a short side in pixels. Higher is slower, and 0 "
-                    "uses the picture's own. The result always has the portrait's size."
-                ),
+                instant_size_input(),
                 dinov2_input(),
                 io.Mask.Input("content_mask", optional=True, tooltip=ONLY_HERE),
-                io.Mask.Input(
-                    "reference_mask", optional=True, tooltip="Colours are taken only from the white area of this mask."
-                ),
+                reference_mask_input(),
                 transparency_input("content_transparency"),
                 transparency_input("reference_transparency"),
                 RegionsSocket.Input("content_regions", optional=True, tooltip=own_parts),
                 RegionsSocket.Input("reference_regions", optional=True, tooltip=own_parts),
             ],
             outputs=[io.Image.Output(tooltip="The portrait in its new look. A cut-out keeps its transparency.")],
+            hidden=LINKS,
         )
 
     @classmethod
@@ -75,15 +79,17 @@ class InstantTransfer(io.ComfyNode):
         content_regions: Tensor | None = None,
         reference_regions: Tensor | None = None,
     ) -> io.NodeOutput:
+        content, mask = selected(cls.hidden, content, "content_transparency", content_transparency, content_mask)
+        look, lends = selected(cls.hidden, reference, "reference_transparency", reference_transparency, reference_mask)
         result = instant_engine(dinov2).transfer(
-            from_image(content, content_transparency),
-            from_image(reference, reference_transparency),
+            content,
+            look,
             Amounts(strength, colour, light),
             keep_complexion=keep_complexion,
             size=size,
             steady=steady,
-            content_mask=from_mask(content_mask),
-            reference_mask=from_mask(reference_mask),
+            content_mask=mask,
+            reference_mask=lends,
             content_regions=content_regions,
             reference_regions=reference_regions,
             progress=progress_bar(len(content)),
@@ -130,6 +136,7 @@ class Finish(io.ComfyNode):
                 transparency_input(),
             ],
             outputs=[io.Image.Output(tooltip="The original in the new look. A cut-out keeps its transparency.")],
+            hidden=LINKS,
         )
 
     @classmethod
@@ -148,5 +155,5 @@ class Finish(io.ComfyNode):
         transparency: Tensor | None = None,
     ) -> io.NodeOutput:
         amounts, fit = Amounts(strength, colour, light), Fit(radius, edge, detail)
-        result = finish(from_image(original, transparency), from_image(styled), amounts, from_mask(mask), fit)
-        return io.NodeOutput(to_image(result))
+        original, mask = selected(cls.hidden, original, "transparency", transparency, mask)
+        return io.NodeOutput(to_image(finish(original, from_image(styled), amounts, mask, fit)))

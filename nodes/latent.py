@@ -8,14 +8,14 @@ from comfy_api.latest import io
 
 from ..dgpst.diffusion import ddim
 from ..dgpst.diffusion.latent_init import initial_latent
-from ..dgpst.diffusion.wavelet import wavelet_names
 from ..dgpst.errors import InputError, finite
-from ..dgpst.settings import DEFAULTS, Handover, LatentMethod
+from ..dgpst.imaging.images import check_working_size
+from ..dgpst.settings import DEFAULTS, Handover, LatentMethod, wavelet_names
 from .host import unet
 from .host.drift import required
 from .host.resume import RESUME, Resume, check_samplers
 from .host.sockets import to_output
-from .schema import CATEGORY, fraction_input
+from .schema import CATEGORY, LINKS, count_input, fraction_input
 
 Latent = dict[str, Any]
 
@@ -39,27 +39,20 @@ class DDIMInverse(io.ComfyNode):
                     tooltip="authors is the paper's way. exact is several times slower, but sampling its noise gives "
                     "the same picture back.",
                 ),
-                io.Int.Input(
+                count_input(
                     "inversion_steps",
-                    default=DEFAULTS.inversion_steps,
-                    min=2,
-                    max=500,
-                    tooltip="How many steps turn the picture into noise. More take longer. Ignored when handover is "
-                    "exact.",
+                    "How many steps turn the picture into noise. More take longer. Ignored when handover is exact.",
                 ),
-                io.Int.Input(
+                count_input(
                     "sampling_steps",
-                    default=DEFAULTS.sampling_steps,
-                    min=2,
-                    max=500,
-                    tooltip="How many steps the sampler will take. Give both DDIM Inverse nodes the same number.",
+                    "How many steps the sampler will take. Give both DDIM Inverse nodes the same number.",
                 ),
             ],
             outputs=[
                 io.Latent.Output(display_name="latent", tooltip=f"Already noisy. {RESUME}"),
                 io.Sigmas.Output(display_name="sigmas", tooltip="Connect these to the sampler's sigmas."),
             ],
-            hidden=[io.Hidden.prompt, io.Hidden.unique_id],
+            hidden=LINKS,
         )
 
     @classmethod
@@ -76,6 +69,7 @@ class DDIMInverse(io.ComfyNode):
         check_samplers(cls.hidden)
         unet.check_sd15(model)
         clean = finite(latent["samples"], "The VAE's encoder")
+        check_working_size((8 * clean.shape[-2], 8 * clean.shape[-1]))
         schedule = ddim.Schedule.build(unet.sigma_table(model), inversion_steps, sampling_steps, handover)
         noisy = to_output(unet.invert(model, conditioning, clean, schedule))
         # The noise mask is not a key here: outside it, a sampler on its own would paste this noise into the result.
@@ -111,17 +105,13 @@ class LatentInit(io.ComfyNode):
                     tooltip="The filter that separates overall colour from detail. If you see small blocks, try db2 or "
                     "sym4.",
                 ),
-                io.Int.Input(
+                count_input(
                     "levels",
-                    default=DEFAULTS.levels,
-                    min=1,
-                    max=6,
-                    tooltip="Higher values take only the broadest colour from the reference, and keep more of the "
-                    "portrait.",
+                    "Higher values take only the broadest colour from the reference, and keep more of the portrait.",
                 ),
             ],
             outputs=[io.Latent.Output(tooltip=RESUME)],
-            hidden=[io.Hidden.prompt, io.Hidden.unique_id],
+            hidden=LINKS,
         )
 
     @classmethod

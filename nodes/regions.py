@@ -7,7 +7,7 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ..dgpst.files.labels import read_labels
-from ..dgpst.imaging.images import item, paired_count, resample, size_of
+from ..dgpst.imaging.images import item, paired_count, product, resample, size_of
 from ..dgpst.regions.labels import from_labels, painted
 from ..dgpst.regions.matte import matte
 from ..dgpst.regions.parts import PARTS
@@ -15,9 +15,10 @@ from ..dgpst.settings import DINOV2
 from .host import folders
 from .host.drift import required
 from .host.networks import instant_engine, load_parser, parser_names
+from .host.painting import correction, is_same, selected
 from .host.progress import progress_bar
-from .host.sockets import from_image, from_mask, to_mask
-from .schema import CATEGORY, RegionsSocket, dinov2_input, transparency_input
+from .host.sockets import to_mask
+from .schema import CATEGORY, LINKS, RegionsSocket, dinov2_input, transparency_input
 
 BUILT_IN = "built-in"
 NO_FILE = "none"
@@ -75,6 +76,11 @@ class PortraitRegions(io.ComfyNode):
                     tooltip="From another Portrait Regions, to add a further correction to its map.",
                 ),
                 transparency_input(),
+                io.Mask.Input(
+                    "selection",
+                    optional=True,
+                    tooltip="Only parts in the white area count, such as those of one person in a group.",
+                ),
             ],
             outputs=[
                 io.Mask.Output(display_name="mask", tooltip="White on the chosen parts, at the picture's size."),
@@ -82,6 +88,7 @@ class PortraitRegions(io.ComfyNode):
                     display_name="regions", tooltip="The map of all parts, for Instant Portrait Transfer or the warp."
                 ),
             ],
+            hidden=LINKS,
         )
 
     @classmethod
@@ -100,12 +107,16 @@ class PortraitRegions(io.ComfyNode):
         mask: Tensor | None = None,
         regions: Tensor | None = None,
         transparency: Tensor | None = None,
+        selection: Tensor | None = None,
         **chosen: bool,
     ) -> io.NodeOutput:
-        image, mask = from_image(image, transparency), from_mask(mask)
+        # A mask that corrects the map does nothing else, wherever else it is connected.
+        transparency, selection = (None if is_same(other, mask) else other for other in (transparency, selection))
+        image, selection = selected(cls.hidden, image, "transparency", transparency, selection)
+        mask = correction(cls.hidden, mask)
         if regions is None and label_map != NO_FILE:
-            regions = from_labels(read_labels(folders.input_file(label_map)))
-        count = paired_count(image=image, mask=mask, regions=regions)
+            regions = from_labels(read_labels(folders.input_file(label_map), size_of(image)))
+        count = paired_count(image=image, mask=mask, regions=regions, selection=selection)
         find = _finder(parser, dinov2) if regions is None else None
         progress = progress_bar(count)
         masks, maps = [], []
@@ -116,7 +127,8 @@ class PortraitRegions(io.ComfyNode):
             assert found is not None
             if mask is not None:
                 found = painted(found, resample(item(mask, index), size_of(found)).to(found), mask_is)
-            masks.append(matte(found, [name for name in PARTS if chosen.get(name)], one))
+            parts = matte(found, [name for name in PARTS if chosen.get(name)], one)
+            masks.append(product(parts, item(selection, index), size=size_of(one)))
             maps.append(resample(found, size_of(maps[0] if maps else found)).cpu())
             progress(index + 1, count)
         return io.NodeOutput(to_mask(torch.cat(masks)), torch.cat(maps))

@@ -2,10 +2,12 @@
 
 from comfy_api.latest import io
 
-from ..dgpst.settings import DEFAULTS, DINOV2, FULL, SIZE
+from ..dgpst.settings import DEFAULTS, DINOV2, FULL, RANGES, SIZE
 from .host.networks import dinov2_names
 
 CATEGORY = "DGPST"
+LINKS = [io.Hidden.prompt, io.Hidden.unique_id]
+"""The hidden inputs of a node that looks at how it is wired."""
 AdaptersSocket = io.Custom("DGPST_ADAPTERS")
 RegionsSocket = io.Custom("DGPST_REGIONS")
 """Carries regions: each part's share of each pixel, as a tensor with a channel for each part."""
@@ -19,12 +21,39 @@ def fraction_input(name: str, default: float, tooltip: str, maximum: float = 1.0
     return io.Float.Input(name, default=default, min=0.0, max=maximum, step=0.01, tooltip=tooltip)
 
 
+def count_input(name: str, tooltip: str) -> io.Int.Input:
+    """For one of the diffusion method's settings."""
+    least, most = map(int, RANGES[name])
+    return io.Int.Input(name, default=getattr(DEFAULTS, name), min=least, max=most, tooltip=tooltip)
+
+
 def window_inputs() -> list[io.Input]:
     timeline = "from pure noise (0) to the finished picture (1). DGPST's sampling begins at 0.07."
     return [
         fraction_input("start_percent", 0.0, f"When it starts to act, {timeline}"),
         fraction_input("end_percent", 1.0, f"When it stops acting, {timeline}"),
     ]
+
+
+def instant_size_input() -> io.Int.Input:
+    return size_input(
+        "How closely new colours follow fine edges, as a short side in pixels. Higher is slower, up to 2048, and 0 "
+        "uses the picture's own. The result always has the portrait's size."
+    )
+
+
+def keep_complexion_input() -> io.Boolean.Input:
+    return io.Boolean.Input(
+        "keep_complexion",
+        default=False,
+        tooltip="The person keeps their own skin tone, under the reference's white balance and saturation.",
+    )
+
+
+def reference_mask_input() -> io.Mask.Input:
+    return io.Mask.Input(
+        "reference_mask", optional=True, tooltip="Colours are taken only from the white area of this mask."
+    )
 
 
 def framing_input() -> io.Combo.Input:
@@ -55,8 +84,8 @@ def transparency_input(name: str = "transparency") -> io.Mask.Input:
     return io.Mask.Input(
         name,
         optional=True,
-        tooltip="For a cut-out, connect Load Image's MASK. Transparent areas then stay transparent, and their "
-        "colours are ignored.",
+        tooltip="From Load Portrait, or Load Image's MASK. A cut-out's transparent areas then stay transparent, and "
+        "their colours are ignored.",
     )
 
 

@@ -6,8 +6,9 @@ from torch import Tensor
 from ..dgpst.imaging.images import to_working_size
 from ..dgpst.settings import SIZE
 from .host.drift import required
-from .host.sockets import from_image, to_image
-from .schema import CATEGORY, size_input, transparency_input
+from .host.painting import selected
+from .host.sockets import to_image
+from .schema import CATEGORY, LINKS, size_input, transparency_input
 
 
 class WorkingSize(io.ComfyNode):
@@ -26,9 +27,11 @@ class WorkingSize(io.ComfyNode):
                 transparency_input(),
             ],
             outputs=[io.Image.Output(tooltip="The picture at the working size.")],
+            hidden=LINKS,
         )
 
     @classmethod
     @required()
     def execute(cls, image: Tensor, size: int = SIZE, transparency: Tensor | None = None) -> io.NodeOutput:
-        return io.NodeOutput(to_image(to_working_size(from_image(image, transparency), size)))
+        image, _ = selected(cls.hidden, image, "transparency", transparency, None)
+        return io.NodeOutput(to_image(to_working_size(image, size)))

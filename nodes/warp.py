@@ -9,16 +9,18 @@ from torch import Tensor
 
 from ..dgpst.diffusion.warp import Side, warp
 from ..dgpst.errors import InputError
-from ..dgpst.imaging.images import hide, paired_count
-from ..dgpst.settings import DEFAULTS, DINOV2, Framing
+from ..dgpst.files.given import as_pair
+from ..dgpst.imaging.images import hide
+from ..dgpst.settings import DEFAULTS, DINOV2, RANGES, Framing
 from .host import unet
 from .host.clip_vision import check_clip_vision
 from .host.drift import required
 from .host.features import diffusion_features
 from .host.networks import Adapters, instant_engine
+from .host.painting import mask_or_painting
 from .host.progress import progress_bar
-from .host.sockets import from_image, from_mask, to_image, to_mask
-from .schema import CATEGORY, AdaptersSocket, RegionsSocket, dinov2_input, framing_input
+from .host.sockets import from_image, to_image, to_mask
+from .schema import CATEGORY, LINKS, AdaptersSocket, RegionsSocket, dinov2_input, framing_input, reference_mask_input
 
 
 class SemanticWarp(io.ComfyNode):
@@ -44,8 +46,8 @@ class SemanticWarp(io.ComfyNode):
                 io.Float.Input(
                     "temperature",
                     default=DEFAULTS.temperature,
-                    min=0.001,
-                    max=1.0,
+                    min=RANGES["temperature"][0],
+                    max=RANGES["temperature"][1],
                     step=0.001,
                     tooltip="Low values copy each colour from the one best match. Higher ones blend many, for a "
                     "smoother, flatter guide.",
@@ -62,9 +64,7 @@ class SemanticWarp(io.ComfyNode):
                     optional=True,
                     tooltip="Only the white area of this mask takes new colours. The rest keeps the portrait's own.",
                 ),
-                io.Mask.Input(
-                    "reference_mask", optional=True, tooltip="Colours are taken only from the white area of this mask."
-                ),
+                reference_mask_input(),
                 RegionsSocket.Input("content_regions", optional=True, tooltip=f"From Portrait Regions. {alike}"),
                 RegionsSocket.Input("reference_regions", optional=True, tooltip=f"From Portrait Regions. {alike}"),
             ],
@@ -75,6 +75,7 @@ class SemanticWarp(io.ComfyNode):
                     tooltip="White where the reference has a good match, dark where it has nothing similar.",
                 ),
             ],
+            hidden=LINKS,
         )
 
     @classmethod
@@ -97,8 +98,11 @@ class SemanticWarp(io.ComfyNode):
         content_regions: Tensor | None = None,
         reference_regions: Tensor | None = None,
     ) -> io.NodeOutput:
-        content, reference = from_image(content), from_image(reference)
-        paired_count(content=content, reference=reference)
+        masks = (
+            mask_or_painting(cls.hidden, "content", content_mask),
+            mask_or_painting(cls.hidden, "reference", reference_mask),
+        )
+        content, reference, mask, lends, _ = as_pair(from_image(content), from_image(reference), *masks)
         inputs: dict[str, Any] = {
             "model": model,
             "vae": vae,
@@ -122,8 +126,8 @@ class SemanticWarp(io.ComfyNode):
             progress(len(found), len(pictures))
         ours, theirs = torch.cat(found[: len(content)]), torch.cat(found[len(content) :])
         warped = warp(
-            Side(content, ours, from_mask(content_mask), content_regions),
-            Side(reference, theirs, from_mask(reference_mask), reference_regions),
+            Side(content, ours, mask, content_regions),
+            Side(reference, theirs, lends, reference_regions),
             temperature,
         )
         return io.NodeOutput(to_image(warped.image), to_mask(warped.confidence))

@@ -14,6 +14,8 @@ from filelock import FileLock
 
 sys.path.append(str(Path(__file__).parent))
 
+from dgpst.memo import Memo
+
 from support import example, narrow
 from support.graph import method, pack, plain, sd, step, style, styled  # noqa: F401
 from support.locations import FULL_ORACLE, ORACLE, ROOT
@@ -148,7 +150,10 @@ def node(comfyui, narrow_standins, tmp_path_factory):
 def engine():
     from dgpst import InstantEngine
 
-    return InstantEngine.load(device="cpu")
+    engine = InstantEngine.load(device="cpu")
+    # The tests come back to the same few pictures.
+    engine._portraits = Memo(32)
+    return engine
 
 
 @pytest.fixture(scope="session")

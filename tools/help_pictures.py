@@ -39,8 +39,15 @@ def main() -> None:
     styled, pair = engine.transfer(astronaut, hopper), {"Before": fitted(astronaut), "Reference": fitted(hopper)}
     strip("instant", pair | {"After": fitted(styled)})
 
-    sides = (Side(picture, engine.finder.dino.last_layer(picture)) for picture in (astronaut, hopper))
-    strip("warp", pair | {"Warped": fitted(warp(*sides).image)})
+    down, across = (
+        torch.arange(float(side)) - centre for side, centre in zip(size_of(astronaut), (110, 225), strict=True)
+    )
+    selection = ((115 - torch.hypot(down[:, None], across)) / 8).clamp(0, 1)[None, None]
+    selected = engine.transfer(astronaut, hopper, content_mask=selection)
+    strip("portrait", {"Before": fitted(astronaut), "Selection": fitted(selection), "After": fitted(selected)})
+
+    ours, theirs = (Side(picture, engine.finder.dino.last_layer(picture)) for picture in (astronaut, hopper))
+    strip("warp", pair | {"Warped": fitted(warp(ours, theirs).image)})
 
     head, regions = (..., slice(0, SIDE), slice(100, 100 + SIDE)), engine.analyse(astronaut).regions
     hair, skin = (matte(regions, parts, astronaut)[head] for parts in (["hair"], ["skin", "ears", "neck"]))

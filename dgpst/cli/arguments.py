@@ -7,6 +7,8 @@ from typing import Any, get_args
 from ..regions.parts import PARTS
 from ..settings import DEFAULTS, DINOV2, FULL, PAPER_STEPS, SIZE, USUAL_NETWORKS, VARIANTS, Precision, Preset, Recipe
 
+EXAMPLE_OUT = Path("styled.png")
+
 
 def _names(text: str) -> list[str]:
     return [name.strip().lower() for name in text.split(",")]
@@ -31,7 +33,7 @@ def _transfer(transfer: argparse.ArgumentParser, example: bool = False) -> None:
         package = Path(__file__).parents[1]
         pictures = package / "pictures" if (package / "pictures").is_dir() else package.parent / "pictures"
         pair = {"content": pictures / "dgpst_astronaut.png", "reference": pictures / "dgpst_grace_hopper.jpg"}
-        transfer.set_defaults(command="transfer", out=Path("styled.png"), **pair)
+        transfer.set_defaults(command="transfer", out=EXAMPLE_OUT, **pair)
     else:
         add("content", type=Path, metavar="CONTENT", help="the portrait, or a folder of them")
         add("reference", type=Path, metavar="REFERENCE", help="the look; two folders pair by file name")
@@ -48,6 +50,9 @@ def _transfer(transfer: argparse.ArgumentParser, example: bool = False) -> None:
         metavar="N",
         help="short side to work at, default %(default)s; 0 keeps its own",
     )
+
+    _overwrite(transfer)
+    add("--keep-location", action="store_true", help="keep GPS and place names, which are otherwise dropped")
 
     add = transfer.add_argument_group("regions").add_argument
     add("--only", type=_names, metavar="PARTS", help=f"change only these, as in hair,lips: any of {', '.join(PARTS)}")
@@ -74,6 +79,7 @@ def _models(models: argparse.ArgumentParser) -> None:
 def _regions(regions: argparse.ArgumentParser) -> None:
     regions.add_argument("content", type=Path, metavar="PICTURE|DIR")
     regions.add_argument("-o", "--out", type=Path, required=True, metavar="DIR", help="a folder for NAME.png")
+    _overwrite(regions)
     _networks(regions)
 
 
@@ -144,6 +150,10 @@ def _judges(group: Any, *figures: str) -> None:
             f"--{figure}", metavar="DIR|HUB_ID", help=f"the network for it; default: {USUAL_NETWORKS[figure]}"
         )
     group.add_argument("--fetch", action="store_true", help="download such a default if it is not on this machine")
+
+
+def _overwrite(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--overwrite", action="store_true", help="replace a NAME.png that is not an earlier result")
 
 
 def _precision(group: Any) -> None:

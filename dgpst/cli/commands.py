@@ -3,22 +3,26 @@
 import sys
 from argparse import Namespace
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 from tqdm import tqdm
 
-from ..errors import InputError
-from ..files.pictures import check_writable, read_mask, read_picture, write_picture
-from ..imaging.images import check_size, product, size_of
+from ..errors import InputError, note
+from ..files.jobs import Job, attempt, plan
+from ..files.reading import read_mask, read_picture
+from ..files.writing import check_format
+from ..imaging.images import check_lends, product, size_of, working_size
+from ..instant.portrait import Portrait
 from ..regions.labels import to_labels
-from ..regions.matte import matte
+from ..regions.matte import has_part, matte
 from ..regions.parts import indices
-from ..settings import DEFAULTS, Amounts, Progress, Settings
-from .engines import NEEDED, Models, UnusableModelError, check_diffusion_files
-from .jobs import Job, plan
+from ..settings import DEFAULTS, Amounts, Progress, Settings, check_size
+from .arguments import EXAMPLE_OUT
+from .engines import NEEDED, Models, check_diffusion_files
 
 _DIFFUSION_ONLY = (*NEEDED, "sd_config", "preset", "control_strength", "unwarped", "raw")
 
@@ -26,24 +30,20 @@ _DIFFUSION_ONLY = (*NEEDED, "sd_config", "preset", "control_strength", "unwarped
 @torch.inference_mode()
 def _run(jobs: list[Job], work: Callable[[Job, Progress], None]) -> int:
     """Keep going past a bad picture, and report it."""
-    failures = 0
+    failures = finished = 0
     layout = "{l_bar}{bar}| {n:.1f}/{total} [{elapsed}<{remaining}]"
-    with tqdm(total=len(jobs), bar_format=layout, leave=False) as bar:
-        for index, job in enumerate(jobs):
+    with tqdm(total=len(jobs), bar_format=layout, leave=False, disable=None) as bar:
 
-            def progress(done: int, total: int, start: int = index) -> None:
-                bar.update(start + done / total - bar.n)
+        def progress(done: int, total: int) -> None:
+            bar.update(finished + done / total - bar.n)
 
-            try:
-                work(job, progress)
-            except InputError as error:
-                if len(jobs) == 1 or isinstance(error, UnusableModelError):
-                    raise
-                failures += 1
-                bar.write(f"dgpst: {error}", file=sys.stderr)
-            else:
-                bar.write(str(job.out))
+        for job in jobs:
+            failure = attempt(partial(work, job, progress), job.content)
+            if failure and len(jobs) == 1:
+                raise InputError(failure)
+            bar.write(f"dgpst: {failure}" if failure else str(job.out), file=sys.stderr if failure else sys.stdout)
             progress(1, 1)
+            failures, finished = failures + bool(failure), finished + 1
     if failures:
         raise InputError(f"{failures} of {len(jobs)} pictures failed; the others were written.")
     return 0
@@ -70,7 +70,14 @@ def transfer(given: Namespace) -> int:
     check_size(given.size)
     indices(*given.only or ())
     amounts = Amounts(given.strength, given.colour, given.light)
-    jobs = plan(given.content, given.reference, given.out, filter(None, (given.mask, given.reference_mask)))
+    jobs = plan(
+        given.content,
+        given.reference,
+        given.out,
+        other_inputs=filter(None, (given.mask, given.reference_mask)),
+        overwrite=given.overwrite,
+        name_is_ours=given.out is EXAMPLE_OUT,
+    )
     mask, reference_mask = (read_mask(path) if path else None for path in (given.mask, given.reference_mask))
     models = Models(given)
 
@@ -78,9 +85,10 @@ def transfer(given: Namespace) -> int:
     def read_reference(path: Path) -> Any:
         """The instant engine needs only its analysis, so a large reference is not kept."""
         pixels = read_picture(path).pixels
-        return (
-            models.instant.analyse(pixels, given.size, models.parsed(pixels)) if given.engine == "instant" else pixels
-        )
+        check_lends(pixels, reference_mask)
+        if given.engine == "instant":
+            return models.instant.analyse(pixels, given.size, models.parsed(pixels))
+        return pixels
 
     if not given.reference.is_dir():
         read_reference(given.reference)
@@ -90,9 +98,13 @@ def transfer(given: Namespace) -> int:
             raise InputError(f"{given.reference} has no picture named {job.content.stem} to pair with {job.content}.")
         reference, picture = read_reference(job.reference), read_picture(job.content)
         content = picture.pixels
-        check_writable(job.out, has_alpha=content.shape[1] == 4 and not given.raw)
+        check_format(job.out, has_alpha=content.shape[1] == 4 and not given.raw)
+        if given.engine == "diffusion":
+            # Before the models load, which takes long.
+            for image in (content, reference):
+                working_size(size_of(image), given.size)
         parsed = models.parsed(content)
-        chosen = given.only and matte(models.instant.analyse(content, given.size, parsed).regions, given.only, content)
+        chosen = given.only and _chosen(models.instant.analyse(content, given.size, parsed), given.only, content, job)
         shared: dict[str, Any] = {
             "content_mask": product(mask, chosen, size=size_of(content)),
             "reference_mask": reference_mask,
@@ -114,9 +126,18 @@ def transfer(given: Namespace) -> int:
             result = models.diffusion.transfer(
                 content, reference, amounts, settings=settings, progress=progress, **shared
             )
-        write_picture(job.out, result, picture.bits)
+        job.write(result, picture, given.keep_location)
 
     return _run(jobs, work)
+
+
+def _chosen(portrait: Portrait, parts: list[str], content: Tensor, job: Job) -> Tensor:
+    absent = [part for part in parts if not has_part(portrait.regions, part)]
+    if absent == parts:
+        raise InputError(f"No {' or '.join(absent)} was found in {job.content}; choose other parts, or give --mask.")
+    if absent:
+        note(f"No {' or '.join(absent)} was found in {job.content}.")
+    return matte(portrait.regions, parts, content)
 
 
 def _settings(given: Namespace) -> Settings:
@@ -132,12 +153,12 @@ def _settings(given: Namespace) -> Settings:
 
 def regions(given: Namespace) -> int:
     models = Models(given)
-    jobs = plan(given.content, None, given.out)
+    jobs = plan(given.content, None, given.out, kind="labels", overwrite=given.overwrite)
     if jobs[0].out.suffix.lower() != ".png":
         raise InputError(f"A label map must be a PNG, which {given.out} is not; give a folder, or a .png name.")
 
     def work(job: Job, progress: Progress) -> None:
         image = read_picture(job.content).pixels
-        write_picture(job.out, to_labels(models.regions(image), size_of(image)) / 255)
+        job.write(to_labels(models.regions(image), size_of(image)) / 255)
 
     return _run(jobs, work)

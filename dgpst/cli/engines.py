@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from torch import Tensor
 
-from ..errors import InputError
+from ..errors import InputError, UnusableModelError
 from ..evaluation.perceptual import Source
 from ..instant.engine import InstantEngine
 from ..models.devices import best_device
@@ -25,10 +25,6 @@ NEEDED = {
     "clip_vision": f"--clip-vision (CLIP ViT-H/14, from {CLIP_SOURCE})",
     "weights": f"--weights (the authors' folder, from {DGPST_SOURCE})",
 }
-
-
-class UnusableModelError(InputError):
-    """Would fail every picture of a folder, so it ends the run."""
 
 
 class Models:

@@ -1,5 +1,6 @@
 """`dgpst evaluate`."""
 
+import sys
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,18 +15,24 @@ from ..diffusion.warp import Side, warp
 from ..errors import InputError
 from ..evaluation.figures import Pair, Scorer
 from ..evaluation.report import FILES, Report
+from ..files.atomic import check_writable
 from ..files.dataset import Example, find_examples
-from ..files.pictures import pictures_in, read_picture, write_picture
-from ..imaging.images import Size, check_size, resize, size_of, to_working_size
+from ..files.folders import namesakes, pictures_in
+from ..files.jobs import attempt, outputs
+from ..files.reading import read_picture
+from ..files.writing import write_picture
+from ..imaging.images import Size, resize, size_of, to_working_size
 from ..models.devices import best_device
 from ..regions.labels import to_labels
-from ..settings import USUAL_NETWORKS, VARIANTS, Settings
+from ..settings import USUAL_NETWORKS, VARIANTS, Settings, check_size
 from .engines import NEEDED, Models, check_diffusion_files, judge_source
 from .extras import require
-from .jobs import namesake, outputs
 
 Method = Callable[[int, Pair], Tensor]
 """From a pair and its place in the list to its result."""
+
+
+INPUTS = ("content", "reference", "warped")
 
 
 def _pairs(given: Namespace) -> list[tuple[Example, Example]]:
@@ -44,7 +51,7 @@ def _pairs(given: Namespace) -> list[tuple[Example, Example]]:
 
 
 def _partners(contents: list[Example], candidates: list[Path], folder: Path) -> list[Path]:
-    partners = [namesake(example.picture, candidates) for example in contents]
+    partners = namesakes((example.picture for example in contents), candidates)
     if None in partners:
         lone = contents[partners.index(None)].picture
         raise InputError(f"{folder} has no picture named {lone.stem} to pair with {lone}.")
@@ -58,7 +65,9 @@ def _methods(given: Namespace, contents: list[Example], models: Models, settings
         if not folder.is_dir():
             raise InputError(f"{folder} is not a folder; --results takes folders of NAME.png.")
         files = _partners(contents, pictures_in(folder), folder)
-        methods[str(folder)] = lambda index, pair, files=files: read_picture(files[index]).pixels
+        # A folder may be named as a variant is, or as a column of the contact sheet.
+        name = f"{folder}/" if str(folder) in (*VARIANTS, "instant", *INPUTS) else str(folder)
+        methods[name] = lambda index, pair, files=files: read_picture(files[index]).pixels
 
     def generate(name: str, files: list[Path], index: int, pair: Pair) -> Tensor:
         if name == "instant":
@@ -92,6 +101,7 @@ def evaluate(given: Namespace) -> int:
         check_diffusion_files(given)
     if taken := [name for name in FILES if (given.out / name).exists()]:
         raise InputError(f"{given.out / taken[0]} exists; choose a new --out.")
+    check_writable(given.out)
     pairs, models, settings = _pairs(given), Models(given), Settings(size=0, framing="centre_crop")
     methods = _methods(given, [content for content, _ in pairs], models, settings)
     sources = {figure: judge_source(given, figure) for figure in USUAL_NETWORKS}
@@ -110,15 +120,18 @@ def evaluate(given: Namespace) -> int:
 
     @lru_cache(maxsize=2)
     def read(example: Example) -> tuple[Side, Tensor]:
-        image = to_working_size(read_picture(example.picture).pixels, given.size)[:, :3]
+        pixels = read_picture(example.picture).pixels
+        image = to_working_size(pixels, given.size)[:, :3]
         size = size_of(image)
-        labels = example.labels(size) if example.labelled else to_labels(models.regions(image), size).cpu()
+        labels = (
+            example.labels(size, size_of(pixels)) if example.labelled else to_labels(models.regions(image), size).cpu()
+        )
         features = (
             models.diffusion.features(image, settings) if diffusion else models.instant.finder.dino.last_layer(image)
         )
         return Side(image, features), labels
 
-    for index, (content, reference) in enumerate(tqdm(pairs, leave=False)):
+    def score(index: int, content: Example, reference: Example) -> None:
         (ours, labels), (theirs, reference_labels) = read(content), read(reference)
         pair = Pair(ours.image, theirs.image, labels, reference_labels, warp(ours, theirs).image)
         results = {name: _at_size(run(index, pair), size_of(labels), given.size) for name, run in methods.items()}
@@ -129,8 +142,17 @@ def evaluate(given: Namespace) -> int:
             # Equal pictures count as one level apart in one value, so that the mean stays finite.
             error = (results[name] - results[first]).square().mean().clamp(min=255**-2 / results[name].numel())
             figures[name]["dB_from_first"] = float(-10 * error.log10())
-        inputs = {"content": pair.content, "reference": pair.reference, "warped": pair.warped}
+        inputs = dict(zip(INPUTS, (pair.content, pair.reference, pair.warped), strict=True))
         report.add(content.picture.name, figures, inputs | results)
+
+    for index, (content, reference) in enumerate(tqdm(pairs, leave=False, disable=None)):
+        if failure := attempt(partial(score, index, content, reference), content.picture):
+            report.failed[content.picture.name] = failure
+            tqdm.write(f"dgpst: {failure}", file=sys.stderr)
+    if not report.rows:
+        raise InputError(f"None of the {len(pairs)} pairs could be scored.")
     report.write(given.out)
     print(report.table(), end="")
+    if report.failed:
+        raise InputError(f"{len(report.failed)} of {len(pairs)} pairs failed; the report is of the others.")
     return 0

@@ -1,12 +1,13 @@
 """Attention and convolution as both hosts run them. On a CPU in bf16 they come near the hardware's limit."""
 
-import logging
 from collections.abc import Sequence
 from functools import cache
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from ..errors import note
 
 BLOCK_SCORES = 1 << 21
 """How many attention scores are held at once: few enough to stay in the CPU's cache."""
@@ -63,5 +64,5 @@ def _can_pack() -> bool:
     """PyTorch offers this only through private operators."""
     present = all(hasattr(torch.ops.mkldnn, name) for name in ("_reorder_convolution_weight", "_convolution_pointwise"))
     if not present:
-        logging.warning("DGPST: this PyTorch cannot prepare convolutions ahead, so they run slower. Update DGPST.")
+        note("This PyTorch cannot prepare convolutions ahead, so they run slower. Update DGPST.")
     return present

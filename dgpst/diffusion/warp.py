@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..errors import InputError
-from ..imaging.images import Size, alpha_of, check_lends, item, paired_count, product, resample, size_of
+from ..imaging.images import Size, alpha_of, check_lends, hide, item, paired_count, product, resample, size_of
 from ..models.features import descriptors
 from ..settings import DEFAULTS
 
@@ -84,8 +84,8 @@ def warp(content: Side, reference: Side, temperature: float = DEFAULTS.temperatu
     """Warp the reference onto the content. What it has no match for, or hides, keeps the content's colour."""
     if (content.regions is None) != (reference.regions is None):
         raise InputError("Only one picture has regions; give them for both the content and the reference, or neither.")
-    check_lends(reference.mask)
     count = paired_count(**content.batches("content"), **reference.batches("reference"))
+    check_lends(reference.image, reference.mask)
     images, confidences = zip(
         *(_warp(content.item(n), reference.item(n), temperature) for n in range(count)), strict=True
     )
@@ -94,8 +94,8 @@ def warp(content: Side, reference: Side, temperature: float = DEFAULTS.temperatu
 
 def _warp(content: Side, reference: Side, temperature: float) -> tuple[Tensor, Tensor]:
     queries, keys = descriptors(content.features)[0], descriptors(reference.features)[0]
-    alpha = alpha_of(reference.image)
-    alpha = torch.ones_like(reference.image[:, :1]) if alpha is None else alpha
+    shown = hide(reference.image)
+    alpha = torch.ones_like(shown[:, :1]) if shown.shape[1] == 3 else shown[:, 3:]
     colours = torch.cat([reference.image[:, :3] * alpha, alpha], dim=1)
     colours = reference.cells(_to_grid(colours, reference.features))
     weights = torch.ones_like(keys[:, 0]) if reference.mask is None else reference.cells(reference.mask)[:, 0]
@@ -114,5 +114,5 @@ def _warp(content: Side, reference: Side, temperature: float) -> tuple[Tensor, T
     )
     confidence.mul_(covered)
     image = colour.addcmul_(covered.neg_().add_(1), own).clamp_(0, 1)
-    mask = product(content.mask, alpha_of(content.image), size=size)
+    mask = product(content.mask, alpha_of(hide(content.image)), size=size)
     return image if mask is None else torch.lerp(own, image, mask.to(own)), confidence

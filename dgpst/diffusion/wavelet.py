@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..errors import InputError
+from ..settings import check_wavelet
 
 HINT_CHANNELS = 9
 
@@ -17,18 +17,9 @@ def haar_hint(image: Tensor) -> Tensor:
     return F.interpolate(bands, scale_factor=2, mode="bilinear")
 
 
-def wavelet_names() -> list[str]:
-    import pywt
-
-    # dmey only approximates a wavelet: its bands do not add up to the signal.
-    names = pywt.wavelist(kind="discrete")  # pyright: ignore[reportAttributeAccessIssue]
-    return ["haar", *(name for name in names if name not in ("haar", "dmey"))]
-
-
 def low_band(x: Tensor, wavelet: str, levels: int) -> Tensor:
     """What is left of `x` when every detail band of a `levels`-deep transform is zero."""
-    if wavelet not in wavelet_names():
-        raise InputError(f"'{wavelet}' is not a discrete wavelet of PyWavelets; use one such as haar, db2 or sym4.")
+    check_wavelet(wavelet)
     rows, columns = (_low_pass(side, wavelet, levels).to(x) for side in x.shape[-2:])
     return rows @ x @ columns.T
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import InputError
-from ..models.hub import cached_folder, fetch
+from ..models.hub import MODEL_FILES, cached_folder, fetch
 from ..models.weights import Weights, read_weights
 from ..settings import ALEXNET
 
@@ -26,10 +26,11 @@ class Source:
     def timm(self) -> Any:
         import timm
 
-        files = "config.json", "model.safetensors"
         folder = self.name if Path(self.name).is_dir() else None
         try:
-            folder = folder or cached_folder(self.name, files) or (self.may_fetch and fetch(self.name, files))
+            folder = (
+                folder or cached_folder(self.name, MODEL_FILES) or (self.may_fetch and fetch(self.name, MODEL_FILES))
+            )
             if not folder:
                 raise FileNotFoundError(self.name)
             return timm.create_model(f"local-dir:{folder}", pretrained=True).eval().requires_grad_(False)

@@ -1,6 +1,7 @@
 """Collects figures, and writes them as a table, JSON and a contact sheet."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
@@ -26,6 +27,8 @@ class Report:
     """By figure: the network that stands in for the usual one."""
     rows: dict[str, dict[str, Figures]] = field(default_factory=dict)
     """By method, then by picture."""
+    failed: dict[str, str] = field(default_factory=dict)
+    """By picture: why its pair was left out."""
     _cells: list[dict[str, Image.Image]] = field(default_factory=list)
 
     def add(self, name: str, figures: dict[str, Figures], pictures: dict[str, Tensor]) -> None:
@@ -50,19 +53,21 @@ class Report:
         means = self.means()
         names = list(dict.fromkeys(name for figures in means.values() for name in figures))
         titles = [
-            f"{name} (substitute: {self.substitutes[name]})" if name in self.substitutes else name for name in names
+            f"{name} (substitute: {_text(self.substitutes[name])})" if name in self.substitutes else name
+            for name in names
         ]
         lines = [[f"{len(next(iter(self.rows.values())))} pairs", *titles], ["---"] * (1 + len(names))]
         for method, figures in means.items():
             cells = {name: "missing" if value is None else f"{value:.4g}" for name, value in figures.items()}
-            lines.append([method, *(cells.get(name, "") for name in names)])
-        notes = [f"- {name}: {note}" for name, note in self.notes.items()]
+            lines.append([_text(method), *(cells.get(name, "") for name in names)])
+        notes = [f"- {name}: {_text(note)}" for name, note in self.notes.items()]
+        notes += [f"- left out: {_text(reason)}" for reason in self.failed.values()]
         return "\n".join([*(f"| {' | '.join(line)} |" for line in lines), "", *notes, ""])
 
     def write(self, folder: Path) -> None:
         table, data, sheet = (folder / name for name in FILES)
         content = {"format": REPORT_VERSION, "notes": self.notes, "substitutes": self.substitutes}
-        content |= {"means": self.means(), "pictures": self.rows}
+        content |= {"means": self.means(), "pictures": self.rows, "failed": self.failed}
         for path, text in ((table, self.table()), (data, json.dumps(content, indent=1) + "\n")):
             with replacing(path) as partial:
                 partial.write_text(text, encoding="utf-8")
@@ -76,6 +81,12 @@ class Report:
             for row, cells in enumerate(self._cells):
                 sheet.paste(cells[title], (column * CELL, CAPTION + row * CELL))
         return sheet
+
+
+def _text(words: str) -> str:
+    """A user's words as plain text in Markdown, on one line. An underscore within a word is plain already."""
+    words = " ".join(words.encode(errors="replace").decode().split())
+    return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", words)
 
 
 def _thumbnail(picture: Tensor) -> Image.Image:

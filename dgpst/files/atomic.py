@@ -1,20 +1,25 @@
 """Files that appear whole or not at all."""
 
 import os
+import re
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
+import psutil
+
 from ..errors import InputError
 
-PARTIAL = ".*.partial"
+_PARTIAL = re.compile(r"\.[0-9a-f]{32}(?:\.(\d+))?\.partial")
+"""With the number of the process that is writing it."""
 
 
 @contextmanager
 def replacing(path: Path, *failures: type[Exception]) -> Iterator[Path]:
     """A path to write to, which replaces `path` once the block ends. `failures` are reported as OSError is."""
-    partial = path.with_name(PARTIAL.replace("*", uuid4().hex))
+    partial = path.with_name(f".{uuid4().hex}.{os.getpid()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
@@ -26,3 +31,19 @@ def replacing(path: Path, *failures: type[Exception]) -> Iterator[Path]:
     finally:
         if partial.exists():
             partial.unlink()
+
+
+def check_writable(folder: Path) -> None:
+    """By trying, and without making the folder."""
+    nearest = next(place for place in (folder, *folder.absolute().parents) if place.is_symlink() or place.exists())
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise InputError(f"Nothing can be written to {folder} ({error.strerror}); choose another output.") from error
+
+
+def sweep(folder: Path) -> None:
+    """Remove what killed runs were writing."""
+    for path in folder.glob(".*.partial"):
+        if (found := _PARTIAL.fullmatch(path.name)) and not (found[1] and psutil.pid_exists(int(found[1]))):
+            path.unlink(missing_ok=True)

@@ -7,10 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..errors import InputError
+from ..errors import InputError, note
 from ..imaging.images import Size
-from .labels import read_labels
-from .pictures import pictures_in, read_mask
+from .folders import pictures_in
+from .labels import is_label_map, read_labels
+from .reading import read_mask
 
 TRAINING_PICTURES = 28_000
 """The paper trains on this many of CelebAMask-HQ. We take the first, and keep the rest for evaluation."""
@@ -34,10 +35,10 @@ class Example:
     def labelled(self) -> bool:
         return bool(self.label_map or self.mask_prefix)
 
-    def labels(self, size: Size) -> Tensor:
-        """CelebAMask-HQ's numbers as 11HW."""
+    def labels(self, size: Size, picture: Size | None = None) -> Tensor:
+        """CelebAMask-HQ's numbers as 11HW. A map that lacks the shape of its `picture` is refused."""
         if self.label_map:
-            return F.interpolate(read_labels(self.label_map), size, mode="nearest-exact")
+            return F.interpolate(read_labels(self.label_map, picture), size, mode="nearest-exact")
         labels = torch.zeros(1, 1, _MASK_SIDE, _MASK_SIDE, dtype=torch.uint8)
         for number, name in enumerate(_MASK_NAMES, start=1):
             if (file := Path(f"{self.mask_prefix}_{name}.png")).exists():
@@ -56,10 +57,16 @@ def find_examples(folder: Path, held_out: bool = False) -> list[Example]:
     files = pictures_in(folder)
     pngs = {path.stem: path for path in files if path.suffix.lower() == ".png"}
     others = {path.stem for path in files if path.suffix.lower() != ".png"}
+    lone = [path for stem, path in pngs.items() if stem not in others]
+    # Reading each PNG of a large set would take long, so where the first is a photo and none has labels, all are.
+    suspects = lone if len(lone) < len(pngs) or any(map(is_label_map, lone[:1])) else []
+    if orphans := list(filter(is_label_map, suspects)):
+        note(f"Left out {len(orphans)} label maps in {folder} whose photos are gone, such as {orphans[0].name}.")
+    portraits = set(lone) - set(orphans)
     return [
-        Example(path) if path.suffix.lower() == ".png" else Example(path, pngs.get(path.stem))
+        Example(path) if path in portraits else Example(path, pngs.get(path.stem))
         for path in files
-        if path.suffix.lower() != ".png" or path.stem not in others
+        if path in portraits or path.suffix.lower() != ".png"
     ]
 
 

@@ -8,16 +8,31 @@ from PIL import Image
 from torch import Tensor
 
 from ..errors import InputError
+from ..imaging.images import Size, check_same_frame
 
 LABEL_COUNT = 19
 
 
-def read_labels(path: Path) -> Tensor:
-    """A label map's own numbers, as 11HW. Nothing may convert it: a palette's indices are the labels."""
+def read_labels(path: Path, picture: Size | None = None) -> Tensor:
+    """A label map's own numbers, as 11HW. Nothing may convert it: a palette's indices are the labels.
+
+    With the size of its `picture`, a map of another shape is refused.
+    """
     try:
         numbers = np.atleast_3d(np.array(Image.open(path)))[..., 0].astype(np.int32)
     except OSError as error:
         raise InputError(f"{path} is not a readable picture; a PNG of CelebAMask-HQ labels is needed.") from error
     if numbers.max() >= LABEL_COUNT:
         raise InputError(f"{path} has values up to {numbers.max()}; a label map has CelebAMask-HQ's numbers, 0 to 18.")
+    if picture:
+        check_same_frame(f"The label map {path}", (len(numbers), numbers.shape[1]), "its picture", picture)
     return torch.from_numpy(numbers).byte()[None, None]
+
+
+def is_label_map(path: Path) -> bool:
+    """No photo is as dark as a label map."""
+    try:
+        read_labels(path)
+    except InputError:
+        return False
+    return True

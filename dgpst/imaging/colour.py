@@ -13,9 +13,16 @@ def _mix(matrix: Tensor, image: Tensor) -> Tensor:
     return (matrix.to(image) @ image.flatten(2)).view(image.shape)
 
 
+def to_linear(image: Tensor) -> Tensor:
+    return torch.where(image > 0.04045, ((image + 0.055) / 1.055) ** 2.4, image / 12.92)
+
+
+def from_linear(linear: Tensor) -> Tensor:
+    return torch.where(linear > 0.0031308, 1.055 * linear ** (1 / 2.4) - 0.055, linear * 12.92)
+
+
 def to_lab(image: Tensor) -> Tensor:
-    linear = torch.where(image > 0.04045, ((image + 0.055) / 1.055) ** 2.4, image / 12.92)
-    xyz = _mix(_TO_XYZ, linear)
+    xyz = _mix(_TO_XYZ, to_linear(image))
     return _mix(_TO_LAB, torch.where(xyz > _KNEE**3, xyz ** (1 / 3) - 4 / 29, xyz / (3 * _KNEE**2)))
 
 
@@ -26,5 +33,4 @@ def from_lab(lab: Tensor) -> Tensor:
     grey = xyz[:, 1:2].clamp(0, 1)
     tint = _mix(_TO_XYZ.inverse(), xyz) - xyz[:, 1:2]
     room = torch.where(tint > 0, 1 - grey, grey) + 1e-6
-    linear = (grey + tint / (tint.abs() / room).amax(1, keepdim=True).clamp(min=1)).clamp(0, 1)
-    return torch.where(linear > 0.0031308, 1.055 * linear ** (1 / 2.4) - 0.055, linear * 12.92)
+    return from_linear((grey + tint / (tint.abs() / room).amax(1, keepdim=True).clamp(min=1)).clamp(0, 1))

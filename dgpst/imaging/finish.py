@@ -1,34 +1,41 @@
 """Carries the colour and light of a small styled picture onto the original's own pixels."""
 
-import math
-
+import numpy as np
 import torch
 from torch import Tensor
 
-from ..errors import InputError
-from ..settings import FINISH_FIT, FULL, Amounts, Fit
+from ..settings import FINISH_FIT, FULL, SIDE_MULTIPLE, Amounts, Fit
+from .bars import inside_bars, without_bars
 from .colour import from_lab, to_lab
 from .guided import LocalMap
-from .images import SIDE_MULTIPLE, alpha_of, hide, item, paired_count, product, resample, size_of
+from .images import (
+    alpha_of,
+    bounded,
+    check_same_frame,
+    check_selected,
+    hide,
+    item,
+    paired_count,
+    product,
+    resample,
+    size_of,
+)
 from .smoothing import box, fill
 
 
 def finish(
     original: Tensor, styled: Tensor, amounts: Amounts = FULL, mask: Tensor | None = None, fit: Fit = FINISH_FIT
 ) -> Tensor:
-    """`styled` shows the same frame as `original`, at any size. Alpha, and all outside `mask`, stay bit for bit."""
+    """`styled` shows the same frame as `original`, at any size. Alpha, bars and all outside `mask` stay exactly."""
     (height, width), size = size_of(original), size_of(styled)
-    if abs(math.log(height * size[1] / (width * size[0]))) > 0.02 + SIDE_MULTIPLE / min(size):
-        raise InputError(
-            f"The original is {width}x{height} and the styled picture {size[1]}x{size[0]}, another shape; "
-            "they must show the same frame, without a crop."
-        )
-    size = min(size[0], height), min(size[1], width)
+    check_same_frame("The original", (height, width), "the styled picture", size, SIDE_MULTIPLE)
     results = empty_results(original, paired_count(original=original, styled=styled, mask=mask))
+    check_selected(original, mask)
+    size = bounded((min(size[0], height), min(size[1], width)))
     for index, result in enumerate(results.split(1)):
         one = item(original, index)
         small_styled = resample(item(styled, index)[:, :3], size).to(one)
-        carry(one, resample(hide(one), size), small_styled, amounts, item(mask, index), fit, result)
+        carry(one, resample(hide(without_bars(one)), size), small_styled, amounts, item(mask, index), fit, result)
     return results
 
 
@@ -60,6 +67,9 @@ def carry(
         if mask is not None:
             values = values * mask[0, :, rows]
         result[0, :3, rows] = values.add_(original[0, :3, rows]).clamp_(0, 1)
+    down, across = inside_bars(original)
+    for bar in (np.s_[: down.start, :], np.s_[down.stop :, :], np.s_[:, : across.start], np.s_[:, across.stop :]):
+        result[..., bar[0], bar[1]] = original[..., bar[0], bar[1]]
 
 
 def _texture_slopes(small: Tensor, styled: Tensor, fit: Fit) -> Tensor:

@@ -3,17 +3,21 @@
 Images are float BCHW in [0, 1]: sRGB, with alpha as a fourth channel where there is any. Masks are B1HW.
 """
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 from typing import TypeVar, cast
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from ..errors import InputError
-from ..settings import Framing
+from ..settings import SIDE_MULTIPLE, Framing, check_size
 
-SIDE_MULTIPLE = 16
+MOST_WORKING_PIXELS = 2048**2
+"""For the diffusion engine, and for the fits of the finish and of mattes, whose memory grows with them."""
+FADED = 0.97
 CLIP_MEAN = (0.48145466, 0.4578275, 0.40821073)
 CLIP_STD = (0.26862954, 0.26130258, 0.27577711)
 
@@ -28,12 +32,18 @@ def checked(image: Tensor, name: str) -> Tensor:
             f"The {name} is {image.dtype} of shape {tuple(image.shape)}; "
             "a picture is a float batch with 1, 3 or 4 channels, and values from 0 to 1."
         )
-    image = image.float()
-    low, high = image.movedim(1, -1).aminmax()
+    image = in_range(image.float(), name)
+    return image.expand(-1, 3, -1, -1) if image.shape[1] == 1 else image
+
+
+def in_range(values: Tensor, name: str) -> Tensor:
+    """A picture or mask. A resize's overshoot is clipped; another scale, such as 0 to 255, is refused."""
+    low, high = values.movedim(1, -1).aminmax()
     if not (low.isfinite() and high.isfinite()):
         raise InputError(f"The {name} holds NaN or infinite values; check the step that made it.")
-    image = image if low >= 0 and high <= 1 else image.clamp(0, 1)
-    return image.expand(-1, 3, -1, -1) if image.shape[1] == 1 else image
+    if low < -0.5 or high > 2:
+        raise InputError(f"The {name} has values from {float(low):.3g} to {float(high):.3g}; scale them to 0 to 1.")
+    return values if low >= 0 and high <= 1 else values.clamp(0, 1)
 
 
 def size_of(image: Tensor) -> Size:
@@ -67,19 +77,34 @@ def alpha_of(image: Tensor) -> Tensor | None:
 def hide(image: Tensor) -> Tensor:
     """Each pixel no further from grey than its alpha allows, so that no resize or network sees hidden colours.
 
-    Alpha stays, and doing it twice changes nothing more.
+    A faded layer counts as opaque, and its alpha is raised to suit. Doing it twice changes nothing more.
     """
-    alpha = alpha_of(image)
-    if alpha is None:
+    if alpha_of(image) is None:
         return image
-    hidden, reach = image.clone(), alpha / 2
+    hidden = image.clone()
+    for alpha in hidden[:, 3]:
+        if 0 < (usual := _usual_opacity(alpha)) < FADED:
+            alpha.div_(usual).clamp_(max=1)
+    reach = hidden[:, 3:] / 2
     hidden[:, :3].clamp_(0.5 - reach, 0.5 + reach)
     return hidden
 
 
-def check_size(short_side: int) -> None:
-    if short_side < 0 or 0 < short_side < SIDE_MULTIPLE:
-        raise InputError(f"The size is {short_side}; use {SIDE_MULTIPLE} or more, or 0 to keep the picture's own.")
+def _usual_opacity(alpha: Tensor) -> float:
+    """The level below which three quarters of all opacity lies, so that neither specks nor a faint haze decide."""
+    step = 1 + min(alpha.shape) // 256
+    levels = alpha[::step, ::step].flatten().sort().values
+    mass = levels.cumsum(0)
+    return float(levels[(mass < 0.75 * mass[-1]).sum()])
+
+
+def only(image: Tensor, mask: Tensor | None) -> Tensor:
+    """With all outside the mask hidden."""
+    if mask is None:
+        return image
+    alpha = cast(Tensor, product(alpha_of(image), mask.to(image), size=size_of(image)))
+    count = paired_count(image=image, mask=mask)
+    return hide(torch.cat([x.expand(count, -1, -1, -1) for x in (image[:, :3], alpha)], dim=1))
 
 
 def to_working_size(image: Tensor, short_side: int) -> Tensor:
@@ -87,12 +112,40 @@ def to_working_size(image: Tensor, short_side: int) -> Tensor:
 
     These are two resizes in the authors' code too, and the Haar hint shows the difference.
     """
+    scaled_size, size = working_size(size_of(image), short_side)
+    return resize(resize(hide(image), scaled_size), size)
+
+
+def working_size(size: Size, short_side: int) -> tuple[Size, Size]:
+    """After each of those two resizes."""
     check_size(short_side)
-    image = hide(image)
-    if short_side:
-        image = resize(image, scaled(size_of(image), short_side / min(size_of(image))))
-    height, width = (max(1, round(side / SIDE_MULTIPLE)) * SIDE_MULTIPLE for side in size_of(image))
-    return resize(image, (height, width))
+    size = scaled(size, short_side / min(size)) if short_side else size
+    height, width = (max(1, round(side / SIDE_MULTIPLE)) * SIDE_MULTIPLE for side in size)
+    check_working_size((height, width))
+    return size, (height, width)
+
+
+def check_working_size(size: Size) -> None:
+    if size[0] * size[1] > MOST_WORKING_PIXELS:
+        raise InputError(
+            f"The picture would be worked on at {size[1]}x{size[0]}, and the most is {MOST_WORKING_PIXELS / 1e6:.1f} "
+            "megapixels; choose a smaller size, such as 512, or crop a very long picture."
+        )
+
+
+def bounded(size: Size) -> Size:
+    """The same shape, with at most MOST_WORKING_PIXELS."""
+    return scaled(size, min(1, (MOST_WORKING_PIXELS / (size[0] * size[1])) ** 0.5))
+
+
+def check_same_frame(first: str, first_size: Size, second: str, second_size: Size, rounding: int = 2) -> None:
+    """Their shapes may differ only as if the second's sides were rounded to a multiple of `rounding`."""
+    (height, width), (other_height, other_width) = first_size, second_size
+    if abs(math.log(height * other_width / (width * other_height))) > 0.02 + rounding / min(second_size):
+        raise InputError(
+            f"{first} is {width}x{height} and {second} {other_width}x{other_height}, another shape; "
+            "they must show the same frame, without a crop."
+        )
 
 
 def normalise(image: Tensor, mean: Sequence[float], std: Sequence[float]) -> Tensor:
@@ -134,8 +187,29 @@ def product(*masks: Tensor | None, size: Size) -> Tensor | None:
     return reduce(lambda first, second: first * second.to(first), present) if present else None
 
 
-def check_lends(reference_mask: Tensor | None) -> None:
-    if reference_mask is not None and not reference_mask.flatten(1).any(1).all():
+def check_selected(content: Tensor, mask: Tensor | None) -> None:
+    """Some frames of a video may be left alone, but not all."""
+    if not _shown(content, None).any():
+        raise InputError("The portrait is completely transparent, so nothing would change.")
+    if not _shown(content, mask).any():
         raise InputError(
-            "The reference mask is empty, so there is nothing to take colours from; paint some or disconnect it."
+            "The mask selects nothing of the portrait, so nothing would change; "
+            "paint an area, choose a part that the portrait has, or leave the mask out."
         )
+
+
+def check_lends(reference: Tensor, mask: Tensor | None) -> None:
+    if not _shown(reference, None).all():
+        raise InputError("The reference is completely transparent, so there is nothing to take colours from.")
+    if not _shown(reference, mask).all():
+        raise InputError(
+            "The reference mask is empty, so there is nothing to take colours from; paint some or leave it out."
+        )
+
+
+def _shown(image: Tensor, mask: Tensor | None) -> Tensor:
+    """For each picture: whether anything is both opaque and selected, by at least one level of 8 bits."""
+    if mask is None:
+        return image[:, 3:].amax((1, 2, 3)) >= 1 / 255 if image.shape[1] == 4 else torch.tensor([True])
+    alpha = alpha_of(image)
+    return (mask if alpha is None else mask * resample(alpha, size_of(mask)).to(mask)).amax((1, 2, 3)) >= 1 / 255

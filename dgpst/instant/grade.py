@@ -1,6 +1,6 @@
 """A picture's overall grade, apart from what is in it: its cast, its saturation, and its black and white."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -12,6 +12,8 @@ from .portrait import Portrait
 NATURAL_SKIN = ((9.0, 11.0), (21.0, 26.0))
 """Under white light, skin of any complexion has its mean (a, b) near the line between these two."""
 NATURAL_SLACK = 4.0
+FACE_SELECTED = 0.1
+"""A mask with this share of the skin holds a face, if only one of a group; with less, it merely grazes one."""
 MONOCHROME = (2.0, 4.0)
 """The spread of chroma below which a picture is grey or toned, and above which it is in colour."""
 
@@ -26,8 +28,8 @@ class Grade:
     whole: Colours
 
     @classmethod
-    def of(cls, portrait: Portrait) -> "Grade":
-        visible = (2 * portrait.visible() - 1).clamp(min=0)
+    def of(cls, portrait: Portrait, mask: Tensor | None = None) -> "Grade":
+        visible = (2 * portrait.visible(mask) - 1).clamp(min=0)
         skin = visible * portrait.regions[:, indices("skin")]
         sums = portrait.cell_sums(torch.cat([visible, skin], dim=1), moments(portrait.lab)).sum(1)
         whole, face = Colours.of(sums[:1]), Colours.of(sums[1:])
@@ -45,6 +47,17 @@ class Grade:
         spread = (pixels[:, 1:] - pixels[:, 1:].roll(1, 0)).square().sum(1).mean().div(2).sqrt()
         colourful = ((spread - MONOCHROME[0]) / (MONOCHROME[1] - MONOCHROME[0])).clamp(0, 1).view(1, 1)
         return cls(black, white, colourful, torch.lerp(whole.chroma, cast, colourful), whole)
+
+    def lent_by(self, reference: Portrait, mask: Tensor) -> "Grade":
+        """This grade, changed as far as a selection of the reference can tell.
+
+        Its darkest and lightest are not the picture's black and white, and without a face it shows no cast either.
+        """
+        skin = reference.regions[:, indices("skin")]
+        selected, whole = reference.area(torch.cat([skin * reference.visible(mask), skin], dim=1)).tolist()
+        if selected < max(1.0, FACE_SELECTED * whole):
+            return self
+        return replace(Grade.of(reference, mask), black=self.black, white=self.white)
 
     def ends(self, new: "Grade") -> tuple[Tensor, Tensor]:
         """Where black and white go: a faded reference lifts the one and a dim one lowers the other."""

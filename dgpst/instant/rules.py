@@ -21,6 +21,8 @@ WHITES_HOLD = 0.6
 """How far eyes and teeth resist being darkened more than the skin is."""
 RELIGHTING = 0.3
 """With the complexion kept, the reference's share in the pattern of light on the face."""
+FEATURES = ("lips", "eyes", "brows", "mouth", "beard")
+LEAST_LENT = 0.05
 ANYTHING = "anything"
 """The one part that is left when two masks cover different things."""
 
@@ -29,6 +31,7 @@ ANYTHING = "anything"
 class Region:
     """Where one part lies in one picture."""
 
+    part: str
     share: Tensor
     """Of each pixel."""
     counted: Tensor
@@ -49,13 +52,15 @@ class Treatment:
     """A row for each site."""
     target: Tensor
     """The mean Lab that the region should come to."""
+    lent: float = 0.0
+    """How far it is the reference's own, and not just its overall grade."""
 
     def shifted(self, change: Tensor) -> "Treatment":
         return replace(self, curves=curves.shifted(self.curves, change[None]), target=self.target + change)
 
     def towards(self, other: "Treatment", weight: float) -> "Treatment":
-        return replace(
-            self, curves=self.curves.lerp(other.curves, weight), target=self.target.lerp(other.target, weight)
+        return Treatment(
+            self.region, self.curves.lerp(other.curves, weight), self.target.lerp(other.target, weight), weight
         )
 
 
@@ -71,13 +76,14 @@ def treatments(
     ours, theirs = _regions(content, content_mask), _regions(reference, reference_mask)
     if content_mask is not None and reference_mask is not None and _overlap(ours, theirs) < 0.5:
         # The two masks cover different things, so they mean "this takes its colour from there".
-        ours, theirs = _regions(content, content_mask, as_one=True), _regions(reference, reference_mask, as_one=True)
+        ours = ours if keep_complexion else _regions(content, content_mask, as_one=True)
+        theirs = {name: whole for whole in _regions(reference, reference_mask, as_one=True).values() for name in ours}
     our_face, their_face = max(4.0, content.face_cells()), max(4.0, reference.face_cells())
     hidden = dict(zip(CHANNELS, reference.area(reference.regions * (1 - reference.visible())).tolist(), strict=True))
-    decided: dict[str, Treatment] = {}
-    for name, region in ours.items():
+
+    def treatment(region: Region, skin: Treatment | None) -> Treatment:
+        name = region.part
         result = graded = _graded(region, *grades)
-        skin = decided.get("skin")
         if name == "beard" and skin is not None:
             result = graded.shifted(_showing_through(skin, graded, grades))
         enough = their_face * min(0.25 * region.mass / our_face, LEAST_SHARE.get(name, USUAL_SHARE))
@@ -91,8 +97,23 @@ def treatments(
             result = result.towards(Treatment(region, found, other.sites.mean), min(1.0, other.mass / enough) ** 2)
         if name in ("eyes", "mouth") and skin is not None:
             result = _with_whites(result, graded, skin)
-        decided[name] = _own_complexion(name, result, graded, skin, grades[0]) if keep_complexion else result
-    return list(decided.values())
+        return _own_complexion(name, result, graded, skin, grades[0]) if keep_complexion else result
+
+    own_skin = skin = treatment(ours["skin"], None) if "skin" in ours else None
+    # Features are judged beside the face's skin, also where a mask leaves that out.
+    features = sum(ours[name].mass for name in FEATURES if name in ours)
+    if content_mask is not None and features > (own_skin.region.mass if own_skin else 0):
+        whole = _regions(content, None).get("skin")
+        skin = whole and treatment(whole, None)
+    return [own_skin if name == "skin" and own_skin else treatment(region, skin) for name, region in ours.items()]
+
+
+def unmatched(decided: list[Treatment], content: Portrait) -> list[str]:
+    """The selected parts, if the reference has none of them. A mask's soft edge selects no part that it grazes."""
+    mass = sum(one.region.mass for one in decided)
+    least = (min(0.1 * mass, 0.25 * float(content.area(one.region.share))) for one in decided)
+    selected = [one for one, enough in zip(decided, least, strict=True) if one.region.mass > enough]
+    return [] if any(one.lent > LEAST_LENT for one in selected) else [one.region.part for one in selected]
 
 
 def _regions(portrait: Portrait, mask: Tensor | None, as_one: bool = False) -> dict[str, Region]:
@@ -104,7 +125,7 @@ def _regions(portrait: Portrait, mask: Tensor | None, as_one: bool = False) -> d
     counted = (2 * shares - 1).clamp(min=0) * (2 * portrait.visible(mask) - 1).clamp(min=0)
     sums = portrait.cell_sums(counted, curves.moments(portrait.lab))
     return {
-        name: Region(shares[:, n : n + 1], counted[:, n : n + 1], sites)
+        name: Region(name, shares[:, n : n + 1], counted[:, n : n + 1], sites)
         for n, name in enumerate(names)
         if (sites := Sites.of(portrait, sums[n])) is not None
     }
@@ -159,4 +180,4 @@ def _own_complexion(
     theirs = found[:, curves.LEVEL] / treatment.target[0].clamp(min=1)
     found[:, curves.LEVEL] = (target[0] * own.lerp(theirs, RELIGHTING)).clamp(max=100)
     found[:, curves.CONTRAST] = graded.curves[:, curves.CONTRAST]
-    return Treatment(treatment.region, found, target)
+    return replace(treatment, curves=found, target=target)

@@ -1,16 +1,19 @@
 """Turns the curves of a portrait's regions into a styled picture whose changes follow its own edges."""
 
+from dataclasses import replace
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..imaging.colour import from_lab
+from ..imaging.colour import from_lab, to_lab
 from ..imaging.images import resample, size_of
 from ..imaging.smoothing import EdgeAware, box
 from . import curves
+from .exposure import brightened, gain_towards, highlights
 from .grade import Grade
 from .portrait import Portrait
-from .rules import Treatment, treatments
+from .rules import Treatment, treatments, unmatched
 
 LIGHT_REACH, LIGHT_EDGE = 20, 2.3
 COLOUR_REACH, COLOUR_EDGE = 13, 1.6
@@ -26,12 +29,16 @@ def styled(
     keep_complexion: bool = False,
     content_mask: Tensor | None = None,
     reference_mask: Tensor | None = None,
-) -> Tensor:
-    """The content's small picture in the reference's look."""
-    grades = Grade.of(content), Grade.of(reference)
+) -> tuple[Tensor, list[str]]:
+    """The content's small picture in the reference's look; and its parts, if the reference has none of them."""
+    if not keep_complexion and reference_mask is None:
+        gain = gain_towards(highlights(content.image), highlights(reference.image))
+        content = content if gain == 1 else replace(content, lab=to_lab(brightened(content.image, gain)[:, :3]))
+    own = Grade.of(content)
+    grades = own, Grade.of(reference) if reference_mask is None else own.lent_by(reference, reference_mask)
     decided = treatments(content, reference, grades, keep_complexion, content_mask, reference_mask)
     if not decided:
-        return content.image[:, :3]
+        return content.image[:, :3], []
     lab, ends = content.lab, grades[0].ends(grades[1])
     shares = torch.cat([one.region.share for one in decided], dim=1) + 1e-6
     known = shares.sum(1, keepdim=True)
@@ -55,7 +62,8 @@ def styled(
     counted = torch.cat([one.region.counted for one in decided])[:, 0].flatten(1)
     reached = counted @ curves.applied(field, lab, *ends)[0].flatten(1).T / counted.sum(1, keepdim=True)
     missed = torch.stack([one.target for one in decided]) - reached
-    return from_lab(curves.applied(curves.shifted(field, smoothed(_mixed(shares, missed), 1)), lab, *ends))
+    field = curves.shifted(field, smoothed(_mixed(shares, missed), 1))
+    return from_lab(curves.applied(field, lab, *ends)), unmatched(decided, content)
 
 
 def _mixed(shares: Tensor, rows: Tensor) -> Tensor:

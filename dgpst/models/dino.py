@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..errors import InputError
+from ..errors import InputError, UnusableModelError, note
 from ..imaging.images import Size, normalise, resize, scaled, size_of
 from ..settings import DINOV2, Precision
 from .devices import compute_dtype
@@ -43,11 +43,22 @@ class Dino(nn.Module):
         """The patch tokens of FEATURE_LAYERS side by side, as a BCHW grid on the network's device."""
         rows, columns = grid_for(size_of(image))
         pixels = normalise(resize(image[:, :3], (rows * PATCH, columns * PATCH)), IMAGENET_MEAN, IMAGENET_STD)
-        hidden = self.network(
-            pixels.to(self.network.device, self.network.dtype), output_hidden_states=True
-        ).hidden_states
-        tokens = torch.cat([self.network.layernorm(hidden[layer][:, 1:]) for layer in FEATURE_LAYERS], dim=-1)
-        return tokens.float().transpose(1, 2).unflatten(2, (rows, columns))
+        tokens = self._tokens(pixels)
+        if not tokens.isfinite().all():
+            # Some cards overflow in half precision.
+            self.network.float()
+            if not (tokens := self._tokens(pixels)).isfinite().all():
+                raise UnusableModelError(
+                    f"DINOv2 gives NaN even in fp32, so its files or this device are faulty; "
+                    f"delete {self.network.name_or_path} and get it again from huggingface.co/{DINOV2}."
+                )
+            note("DINOv2 gave NaN in half precision on this device, so it runs in fp32.")
+        return tokens.transpose(1, 2).unflatten(2, (rows, columns))
+
+    def _tokens(self, pixels: Tensor) -> Tensor:
+        network = self.network
+        hidden = network(pixels.to(network.device, network.dtype), output_hidden_states=True).hidden_states
+        return torch.cat([network.layernorm(hidden[layer][:, 1:]) for layer in FEATURE_LAYERS], dim=-1).float()
 
     def last_layer(self, image: Tensor) -> Tensor:
         return self(image)[:, -WIDTH:]

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..imaging.guided import LocalMap
-from ..imaging.images import hide, resample, size_of
+from ..imaging.images import bounded, hide, resample, size_of
 from ..imaging.smoothing import box, fill
 from .parts import indices
 
@@ -15,15 +15,25 @@ STRAND_REACH = 0.04
 TELLING_CONTRAST = 0.25
 """Hair must differ from what is beside it by about this much RGB for colour to tell the two apart."""
 FLOOR = 0.05
+SPECK = 2e-5
+"""Of the picture."""
+
+
+def has_part(regions: Tensor, part: str) -> bool:
+    """Whether it is the likeliest part over more than a speck."""
+    return int((regions[:, indices(part)] > 0.5).sum()) > SPECK * regions[0, 0].numel()
 
 
 def matte(regions: Tensor, parts: Sequence[str], image: Tensor) -> Tensor:
     """A mask of these parts at one picture's own size. Beyond its soft edge it is exactly 0."""
+    if not any(has_part(regions, part) for part in parts):
+        return image.new_zeros(1, 1, *size_of(image))
     mask = regions[:, indices(*dict.fromkeys(parts))].sum(1, keepdim=True).clamp(0, 1)
     if size_of(mask) == size_of(image) and torch.equal(mask, mask.round()):
         # A label map of the picture's size already says it all.
         return mask.to(image)
-    image = hide(image)
+    image, size = hide(image), bounded(size_of(mask))
+    mask, regions = resample(mask, size), resample(regions, size)
     small = resample(image[:, :3], size_of(mask)).to(mask)
     outline = LocalMap.fit(small, mask, radius=1, edge=0.02)
     strands, trust = _strands(small, mask, regions[:, indices("hair")])

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..errors import InputError
+from ..errors import InputError, finite
 from ..files.labels import LABEL_COUNT
 from ..imaging.images import hide, normalise, resample, resize
 from ..models.hub import IMAGENET_MEAN, IMAGENET_STD, pretrained
@@ -37,5 +37,5 @@ class FaceParser(nn.Module):
     def forward(self, image: Tensor) -> Tensor:
         """Each part's share of each pixel, on a square grid over the whole picture."""
         pixels = normalise(resize(hide(image), (SIDE, SIDE)), IMAGENET_MEAN, IMAGENET_STD).to(self.network.device)
-        labels = resample(self.network(pixels).logits, (SIDE // 2, SIDE // 2)).softmax(1)
+        labels = resample(finite(self.network(pixels).logits, "The face parser"), (SIDE // 2, SIDE // 2)).softmax(1)
         return torch.stack([labels[:, list(part.labels)].sum(1) for part in CHANNELS.values()], dim=1)

@@ -1,5 +1,6 @@
 """The paper's method from two pictures to one. `workflows/dgpst_paper.json` wires the same steps."""
 
+import threading
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from itertools import count as counter
@@ -13,11 +14,12 @@ from ..diffusion.latent_init import initial_latent
 from ..diffusion.warp import Side, warp
 from ..diffusion.wavelet import haar_hint
 from ..errors import finite
+from ..files.given import ImageLike, as_image, as_pair
 from ..imaging.finish import finish
-from ..imaging.images import check_lends, checked, item, paired_count, to_working_size
+from ..imaging.images import item, only, to_working_size
 from ..memo import Memo, digest
-from ..models.devices import best_device
-from ..settings import DEFAULTS, FULL, Amounts, Precision, Progress, Settings
+from ..models.devices import chosen_device
+from ..settings import DEFAULTS, FULL, Amounts, Precision, Progress, Settings, check_kind
 from .loading import load_networks
 from .networks import Networks
 from .tuning import tuned
@@ -43,12 +45,14 @@ def _warped(
 
 
 class DiffusionEngine:
-    """The full method. Load it once and call it for each pair."""
+    """The full method. Load it once and call it for each pair. Threads that share it take turns."""
 
     def __init__(self, networks: Networks) -> None:
         self.networks = networks
         self._pictures: Memo[_Seen] = Memo(3)
         self._texts: Memo[Tensor] = Memo(1)
+        # Hooks, offloaded weights and recorded kernels belong to one run at a time.
+        self._turn = threading.RLock()
 
     @classmethod
     def load(
@@ -61,7 +65,7 @@ class DiffusionEngine:
         device: str | torch.device | None = None,
     ) -> "DiffusionEngine":
         """`checkpoint` is an SD 1.5 file, diffusers folder or hub id; `weights` is a folder of DGPST's."""
-        device = torch.device(device) if device else best_device()
+        device = chosen_device(device)
         config = Path(sd_config) if sd_config else None
         # On a CPU, CLIP would be a quarter of the memory, and it runs only thrice a pair.
         files = checkpoint, Path(clip_vision), Path(weights), config
@@ -70,19 +74,23 @@ class DiffusionEngine:
 
     def transfer(
         self,
-        content: Tensor,
-        reference: Tensor,
+        content: ImageLike,
+        reference: ImageLike,
         amounts: Amounts = FULL,
         *,
         settings: Settings = DEFAULTS,
-        content_mask: Tensor | None = None,
-        reference_mask: Tensor | None = None,
+        content_mask: ImageLike | None = None,
+        reference_mask: ImageLike | None = None,
         progress: Progress | None = None,
     ) -> Tensor:
         """The content at its own size, in the reference's look. The strength scales the settings' gamma."""
-        content = checked(content, "content")
+        check_kind("amounts", amounts, Amounts)
+        check_kind("settings", settings, Settings)
+        content, reference, content_mask, reference_mask, count = as_pair(
+            content, reference, content_mask, reference_mask
+        )
         if amounts.none:
-            return content.expand(paired_count(content=content, reference=reference), -1, -1, -1).clone()
+            return content.expand(count, -1, -1, -1).clone()
         settings = replace(settings, gamma=settings.gamma * amounts.strength)
         styled = self.generate(
             content, reference, settings, content_mask=content_mask, reference_mask=reference_mask, progress=progress
@@ -92,20 +100,19 @@ class DiffusionEngine:
     @torch.inference_mode()
     def generate(
         self,
-        content: Tensor,
-        reference: Tensor,
+        content: ImageLike,
+        reference: ImageLike,
         settings: Settings = DEFAULTS,
         *,
-        content_mask: Tensor | None = None,
-        reference_mask: Tensor | None = None,
+        content_mask: ImageLike | None = None,
+        reference_mask: ImageLike | None = None,
         progress: Progress | None = None,
     ) -> Tensor:
         """The decoded picture at the working size, on the content's device."""
-        content, reference = checked(content, "content"), checked(reference, "reference")
-        count = paired_count(
-            content=content, reference=reference, content_mask=content_mask, reference_mask=reference_mask
+        check_kind("settings", settings, Settings)
+        content, reference, content_mask, reference_mask, count = as_pair(
+            content, reference, content_mask, reference_mask
         )
-        check_lends(reference_mask)
         schedule = ddim.Schedule.build(
             self.networks.sigmas, settings.inversion_steps, settings.sampling_steps, "authors"
         )
@@ -117,34 +124,38 @@ class DiffusionEngine:
 
         results = []
         for index in range(count):
-            ours, theirs = (self._seen(item(batch, index), settings) for batch in (content, reference))
-            tick()
-            warped = _warped(ours, theirs, settings, item(content_mask, index), item(reference_mask, index))
-            tick()
-            results.append(self._sample(ours, theirs, warped, schedule, settings, tick).to(content.device))
+            images = [to_working_size(item(batch, index), settings.size) for batch in (content, reference)]
+            mask, lends = item(content_mask, index), item(reference_mask, index)
+            with self._turn:
+                ours, theirs = (self._seen(image, settings) for image in images)
+                tick()
+                warped = _warped(ours, theirs, settings, mask, lends)
+                tick()
+                look = only(theirs.image, lends) if settings.unwarped_style else warped
+                results.append(self._sample(ours, warped, look, schedule, settings, tick).to(content.device))
             tick()
         return torch.cat(results)
 
     @torch.inference_mode()
-    def features(self, image: Tensor, settings: Settings = DEFAULTS) -> Tensor:
+    def features(self, image: ImageLike, settings: Settings = DEFAULTS) -> Tensor:
         """What the warp matches, for one picture."""
-        return self._seen(checked(image, "picture"), settings).features
+        with self._turn:
+            return self._seen(to_working_size(as_image(image, "picture"), settings.size), settings).features
 
     @torch.inference_mode()
-    def warp(self, content: Tensor, reference: Tensor, settings: Settings = DEFAULTS) -> Tensor:
+    def warp(self, content: ImageLike, reference: ImageLike, settings: Settings = DEFAULTS) -> Tensor:
         """One reference on one content's layout, at the working size."""
-        ours, theirs = (
-            self._seen(checked(content, "content"), settings),
-            self._seen(checked(reference, "reference"), settings),
-        )
-        return _warped(ours, theirs, settings).to(content.device)
+        pair = as_image(content, "content"), as_image(reference, "reference")
+        with self._turn:
+            ours, theirs = (self._seen(to_working_size(image, settings.size), settings) for image in pair)
+        return _warped(ours, theirs, settings).to(pair[0].device)
 
     def _text(self, settings: Settings) -> Tensor:
         return self._texts.get(settings.prompt, lambda: self.networks.text(settings.prompt))
 
     def _seen(self, image: Tensor, settings: Settings) -> _Seen:
         networks, text = self.networks, self._text(settings)
-        image = to_working_size(image, settings.size).to(networks.device)
+        image = image.to(networks.device)
 
         def see() -> _Seen:
             latent = finite(networks.encode(image, settings.preset), "The VAE's encoder")
@@ -156,8 +167,8 @@ class DiffusionEngine:
     def _sample(
         self,
         content: _Seen,
-        reference: _Seen,
         warped: Tensor,
+        look: Tensor,
         schedule: ddim.Schedule,
         settings: Settings,
         tick: ddim.OnStep,
@@ -168,7 +179,7 @@ class DiffusionEngine:
         noisy = ddim.invert(networks.denoiser(text), torch.cat(latents), schedule, tick, settings.preset)
         ours = content.inverted.setdefault(how, noisy[1:])
         x = initial_latent(ours, noisy[:1], settings.gamma, settings.latent_method, settings.wavelet, settings.levels)
-        hidden = reference.clip_hidden if settings.unwarped_style else networks.picture_hidden(warped, settings.framing)
+        hidden = networks.picture_hidden(look, settings.framing)
         style = replace(networks.style(hidden, content.clip_hidden, settings.gamma), strength=settings.style_strength)
         denoise = networks.denoiser(text, style, haar_hint(content.image), settings.control_strength)
         x = ddim.sample(denoise, x, schedule.down, tick, settings.preset)

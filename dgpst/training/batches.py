@@ -5,18 +5,20 @@ changes it.
 """
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import torch
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from ..files.atomic import replacing
 from ..files.dataset import Example
-from ..files.pictures import read_picture
+from ..files.reading import read_picture
 from ..imaging.images import hide, resize, scaled, size_of
 from ..memo import digest
 from ..standalone.networks import Networks
@@ -50,7 +52,7 @@ class Batches:
         image = hide(read_picture(example.picture).pixels)[:, :3]
         size = scaled(size_of(image), self._size / min(size_of(image)))
         centre = (..., *(slice((side - self._size) // 2, (side + self._size) // 2) for side in size))
-        return resize(image, size)[centre], example.labels(size)[centre] if self._sides == 2 else None
+        return resize(image, size)[centre], example.labels(size, size_of(image))[centre] if self._sides == 2 else None
 
 
 @lru_cache(maxsize=2)
@@ -82,7 +84,12 @@ class Latents:
         if self._folder is None:
             return self._networks.encode(image.to(device), "fast")
         file = self._folder / f"{hashlib.sha256(repr((self._vae, digest(image))).encode()).hexdigest()}.latent"
-        if not file.exists():
-            with replacing(file) as partial:
-                save_file({"latent": self._networks.encode(image.to(device), "fast").contiguous()}, partial)
-        return load_file(file)["latent"].to(device)
+        # A file that is missing or damaged is made again.
+        with suppress(OSError, SafetensorError, KeyError):
+            latent = load_file(file)["latent"]
+            if latent.isfinite().all():
+                return latent.to(device)
+        latent = self._networks.encode(image.to(device), "fast").contiguous()
+        with replacing(file, SafetensorError) as partial:
+            save_file({"latent": latent}, partial)
+        return latent

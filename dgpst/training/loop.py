@@ -18,6 +18,7 @@ from tqdm import tqdm
 from ..diffusion.checkpoint import OWN_NAME, load_checkpoint
 from ..errors import InputError
 from ..evaluation.perceptual import Lpips, Source
+from ..files.atomic import sweep
 from ..files.dataset import Example, find_examples
 from ..models.devices import best_device, compute_dtype, has_bf16, wide_range_dtype
 from ..settings import Precision, Recipe, Settings
@@ -25,6 +26,8 @@ from ..standalone.loading import Base
 from ..standalone.networks import Networks
 from ..standalone.pipeline import DiffusionEngine
 from .batches import Batch, Batches, Latents
+from .interrupts import deferred
+from .origin import Origin
 from .stages import SemanticStage, Stage, StyleStage
 from .start import first_weights
 from .state import RunFolder
@@ -50,12 +53,16 @@ def train(recipe: Recipe, inputs: Inputs, out: Path, resume: bool, precision: Pr
     dtype = (wide_range_dtype if has_bf16(device) else compute_dtype)(device, precision)
     sharing = DistributedDataParallelKwargs(gradient_as_bucket_view=True, broadcast_buffers=False)
     accelerator = Accelerator(mixed_precision=_MIXED[dtype], cpu=device.type == "cpu", kwargs_handlers=[sharing])
-    folder = RunFolder(out, recipe, recipe.batch * recipe.accumulate * accelerator.num_processes)
-    state, examples = folder.check(resume), _examples(inputs.data, recipe.stage)
-    if state and (out / OWN_NAME).exists():
+    examples = _examples(inputs.data, recipe.stage)
+    origin = Origin.of(inputs.checkpoint, inputs.clip_vision, examples)
+    folder = RunFolder(out, recipe, recipe.batch * recipe.accumulate * accelerator.num_processes, origin)
+    state, has_weights = folder.check(resume), (out / OWN_NAME).exists()
+    if state and has_weights:
         # What this stage does not train is carried on from the run itself, whatever the options now say.
         inputs = replace(inputs, weights=out)
     stage = _stage(recipe, inputs, accelerator.device, dtype, wide_range_dtype(device, precision))
+    if state and not has_weights:
+        folder.check_passed_on(state, stage.networks.checkpoint(), bool(inputs.weights or inputs.ip_adapter))
     # No process may write to the folder before all have looked at it.
     accelerator.wait_for_everyone()
     batches = Batches(examples, recipe.size, recipe.seed, paired=recipe.stage == 1)
@@ -120,13 +127,13 @@ class _Run:
         self.model, self.optimizer = accelerator.prepare(stage, optimizer)
         self.board = None
         if accelerator.is_main_process:
-            folder.sweep()
+            sweep(folder.path)
             self.board = SummaryWriter(folder.path / "logs", purge_step=self.step + 1)
 
     def finish(self) -> None:
         total, first, busy = self.recipe.total_steps, self.step, 0.0
         bar = tqdm(self._prefetched(total), total=total, initial=first, unit="step", disable=self.board is None)
-        try:
+        with deferred() as stop, self.board or nullcontext():
             for batches in bar:
                 start = time.perf_counter()
                 losses = self._update(batches)
@@ -136,14 +143,16 @@ class _Run:
                 if self.board:
                     for name, value in (losses | {"seconds per step": seconds}).items():
                         self.board.add_scalar(name, value, self.step)
+                # Each process is signalled at its own moment, and all must stop after the same step.
+                if self.accelerator.reduce(torch.tensor(float(stop.is_set()), device=self.networks.device), "sum"):
+                    self._save()
+                    self.accelerator.print(f"Saved after step {self.step}; add --resume to go on.")
+                    raise KeyboardInterrupt
                 if self.step % self.recipe.save_every == 0 and self.step < total:
                     self._save()
                     self._show()
             self._save()
             self._show()
-        finally:
-            if self.board:
-                self.board.close()
         if self.step > first:
             self.accelerator.print(f"{busy / (self.step - first):.3g} s a step, {_peak_memory(self.networks)}")
 

@@ -8,9 +8,10 @@ import torch
 
 from ..diffusion.checkpoint import OWN_NAME, Checkpoint, check_version, save_checkpoint
 from ..errors import InputError
-from ..files.atomic import PARTIAL, replacing
+from ..files.atomic import check_writable, replacing
 from ..models.weights import WEIGHT_SUFFIXES, read_weights
 from ..settings import Recipe
+from .origin import Origin, untrained_print
 
 STATE_NAME = "resume.state"
 STATE_VERSION = 1
@@ -23,12 +24,14 @@ class RunFolder:
     path: Path
     recipe: Recipe
     whole_batch: int
+    origin: Origin
 
     def check(self, resume: bool) -> dict[str, Any] | None:
         """The state to go on from, if any. Refuses whatever would write over another run or another's weights."""
         file = self.path / STATE_NAME
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file; --out is a folder for the weights.")
+        check_writable(self.path)
         if not file.exists():
             if taken := [path for path in self.path.glob("*") if path.suffix.lower() in WEIGHT_SUFFIXES]:
                 raise InputError(f"{self.path} already holds weights ({taken[0].name}); choose a new folder.")
@@ -43,19 +46,26 @@ class RunFolder:
                     f"The run in {self.path} has {name.replace('_', ' ')} {before}, not {value}; "
                     "resume it as it began, or start a new folder from it with --weights."
                 )
+        if "origin" in state:
+            self.origin.check_continues(Origin(**state["origin"]), self.path)
         return state
+
+    def check_passed_on(self, state: dict[str, Any], weights: Checkpoint, were_named: bool) -> None:
+        """The state holds only what is being trained. If the weights file is gone, the rest must be given again."""
+        same = state["untrained"] == untrained_print(weights, self.recipe.stage) if "untrained" in state else were_named
+        if not same:
+            raise InputError(
+                f"{self.path / OWN_NAME} is gone, and with it the other stage's weights; "
+                "put it back, or give the --weights or --ip-adapter that the run began with."
+            )
 
     def save(self, step: int, states: dict[str, Any], weights: Checkpoint) -> None:
         """The state goes first, so that wherever this is cut off, a resumed run can write the weights again."""
         state = {"version": STATE_VERSION, "step": step, "recipe": self._fixed(), "parts": states}
+        state |= {"origin": asdict(self.origin), "untrained": untrained_print(weights, self.recipe.stage)}
         with replacing(self.path / STATE_NAME, RuntimeError) as partial:
             torch.save(state, partial)
         save_checkpoint(weights, self.path / OWN_NAME, {"stage": str(self.recipe.stage), "step": str(step)})
-
-    def sweep(self) -> None:
-        """Remove what a killed run was writing."""
-        for partial in self.path.glob(PARTIAL):
-            partial.unlink()
 
     def _fixed(self) -> dict[str, Any]:
         fixed = {name: value for name, value in asdict(self.recipe).items() if name not in _FREE}

@@ -8,7 +8,10 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 
-_COMFYUI = ("comfy", "comfy_api", "latent_preview", "nodes")
+from ...dgpst.errors import InputError
+
+_COMFYUI = ("comfy", "comfy_api", "latent_preview", "nodes", "server")
+_OURS = ("pyvips", "pillow_heif", "pywt")
 
 
 class HostChangedError(RuntimeError):
@@ -21,6 +24,11 @@ def required() -> Iterator[None]:
     try:
         yield
     except (ImportError, AttributeError) as error:
+        if isinstance(error, ImportError) and error.name in _OURS:
+            raise InputError(
+                f"This node needs {error.name}; in the pack's folder, with ComfyUI's Python, "
+                "run `python -m pip install -r requirements.txt`, and restart ComfyUI."
+            ) from error
         if not _is_drift(error):
             raise
         raise HostChangedError(

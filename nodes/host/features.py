@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary, ref
 from torch import Tensor
 
 from ...dgpst.errors import finite
-from ...dgpst.imaging.images import to_working_size
+from ...dgpst.imaging.images import check_working_size, size_of, to_working_size
 from ...dgpst.memo import Memo, digest
 from ...dgpst.settings import Framing
 from . import unet
@@ -21,6 +21,7 @@ _features: WeakKeyDictionary[Any, Memo[Tensor]] = WeakKeyDictionary()
 def diffusion_features(
     image: Tensor, framing: Framing, model: Any, vae: Any, clip_vision: Any, conditioning: Any, adapters: Adapters
 ) -> Tensor:
+    check_working_size(size_of(image))
     # The VAE would crop other sizes, and the features would then sit beside their pixels.
     image = to_working_size(image, 0) if image.shape[-1] % 8 or image.shape[-2] % 8 else image
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import folder_paths
 
 from ...dgpst.errors import InputError
+from ...dgpst.files.folders import is_picture
 
 # Not "examples": ComfyUI would serve a folder of that name as the pack's workflows.
 EXAMPLES = Path(__file__).parents[2] / "pictures"
@@ -58,5 +59,32 @@ def input_pngs() -> list[str]:
     return sorted(path.name for path in Path(folder_paths.get_input_directory()).glob("*.[pP][nN][gG]"))
 
 
+def input_pictures() -> list[str]:
+    inputs = Path(folder_paths.get_input_directory())
+    return sorted(path.name for path in inputs.glob("*") if is_picture(path) and not path.name.startswith("clipspace-"))
+
+
+def input_folders() -> list[str]:
+    return folder_paths.get_input_subfolders()
+
+
 def input_file(name: str) -> Path:
-    return Path(folder_paths.get_annotated_filepath(name))
+    """ComfyUI marks a name in its output folder with `[output]`."""
+    name, base = folder_paths.annotated_filepath(name)
+    outputs = folder_paths.get_output_directory()
+    return within(Path(outputs if base == outputs else folder_paths.get_input_directory()), name)
+
+
+def output_folder(name: str) -> Path:
+    return within(Path(folder_paths.get_output_directory()), name)
+
+
+def within(base: Path, name: str | Path) -> Path:
+    """A shared workflow must not reach the rest of the disk, by `..` or by a link."""
+    if "\0" in str(name) or not (base / name).resolve().is_relative_to(base.resolve()):
+        raise InputError(f"'{name}' is outside ComfyUI's {base.name} folder; the nodes read and write only there.")
+    return base / name
+
+
+def temp_folder() -> Path:
+    return Path(folder_paths.get_temp_directory())

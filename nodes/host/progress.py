@@ -1,6 +1,10 @@
 """Progress bars and previews. ComfyUI also checks for Cancel at each update."""
 
+from collections.abc import Callable
 from typing import Any
+
+from PIL import Image
+from torch import Tensor
 
 from ...dgpst.diffusion.ddim import OnStep
 from ...dgpst.settings import Progress
@@ -23,3 +27,18 @@ def step_previews(model: Any, steps: int) -> OnStep:
         return lambda step, clean: report(step, clean, clean, steps)
     progress = progress_bar(steps)
     return lambda step, clean: progress(step + 1, steps)
+
+
+def picture_progress(total: int) -> Callable[[int, Tensor | None], None]:
+    """Told how many pictures are done, and a small copy of the last."""
+    with optional("the nodes show no progress"):
+        from comfy.utils import ProgressBar
+
+        bar = ProgressBar(total)
+        return lambda done, small: bar.update_absolute(done, total, None if small is None else _as_preview(small))
+    return lambda done, small: None
+
+
+def _as_preview(small: Tensor) -> tuple[str, Image.Image, int]:
+    pixels = (small[0, :3].movedim(0, -1) * 255).round().byte().cpu().numpy()
+    return "JPEG", Image.fromarray(pixels), max(pixels.shape)

@@ -5,7 +5,7 @@ import logging
 import torch
 from torch import Tensor
 
-from ...dgpst.imaging.images import checked, paired_count, resample, size_of
+from ...dgpst.imaging.images import checked, in_range, paired_count, resample, size_of
 
 
 def from_image(image: Tensor, transparency: Tensor | None = None) -> Tensor:
@@ -26,7 +26,12 @@ def from_mask(mask: Tensor | None) -> Tensor | None:
     if mask.shape[-2:] == (64, 64) and not mask.any():
         logging.info("DGPST: the connected mask is Load Image's blank one, so it counts as no mask.")
         return None
-    return mask.reshape(-1, 1, *mask.shape[-2:]).float().clamp(0, 1)
+    return in_range(mask.reshape(-1, 1, *mask.shape[-2:]).float(), "MASK")
+
+
+def from_selection(mask: Tensor | None) -> Tensor | None:
+    """The same, and None too where everything is selected."""
+    return None if mask is not None and mask.numel() and mask.min() >= 1 else from_mask(mask)
 
 
 def to_output(tensor: Tensor) -> Tensor:

@@ -1,9 +1,9 @@
 """`dgpst models`, against a local server that answers as the hub and Google Drive do."""
 
 import hashlib
-import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import threading
@@ -14,10 +14,12 @@ import pytest
 import torch
 from safetensors.torch import save
 
+from dgpst import InputError
+from dgpst.models import hub
 from dgpst.models.identify import SD_CONFIG_FILES
 from dgpst.models.sources import DGPST_SOURCE
 
-from support import tiny_adapters, tiny_controlnet
+from support import tiny_adapters, tiny_controlnet, tiny_parser
 
 pytestmark = pytest.mark.slow
 SD = "stable-diffusion-v1-5/stable-diffusion-v1-5"
@@ -61,7 +63,7 @@ class Handler(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
     def answer(self, url):
-        hub, drive = self.server.hub, self.server.drive
+        models, drive = self.server.hub, self.server.drive
         if url.path == "/embeddedfolderview" and parse_qs(url.query)["id"] == [DGPST_SOURCE.rpartition("/")[2]]:
             links = (
                 f'<a href="https://drive.google.com/file/d/{n:025}/view">{name}</a>' for n, name in enumerate(drive)
@@ -70,14 +72,8 @@ class Handler(BaseHTTPRequestHandler):
         if url.path == "/uc":
             name, body = list(drive.items())[int(parse_qs(url.query)["id"][0])]
             return body, {"Content-Disposition": f'attachment; filename="{name}"', "Content-Type": "application/x"}
-        if url.path.startswith("/api/models/"):
-            repository = "/".join(url.path.split("/")[3:5])
-            files = {name: body for (owner, name), body in hub.items() if owner == repository}
-            tree = [{"type": "file", "path": name, "size": len(body), "oid": COMMIT} for name, body in files.items()]
-            about = {"id": repository, "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]}
-            return json.dumps(tree if "/tree/" in url.path else about).encode(), {}
         repository, _, rest = url.path[1:].partition("/resolve/")
-        body = hub.get((repository, rest.partition("/")[2]))
+        body = models.get((repository, rest.partition("/")[2]))
         return body, {"X-Repo-Commit": COMMIT, "ETag": hashlib.sha256(body).hexdigest()} if body else {}
 
     def log_message(self, *_):
@@ -176,3 +172,33 @@ def test_without_a_network_the_first_use_of_dinov2_says_what_to_do(dgpst, tmp_pa
     done = dgpst("example", HF_HUB_OFFLINE="1")
     assert done.returncode == 1 and "connect to the internet once" in done.stderr and "Traceback" not in done.stderr
     assert not (tmp_path / "styled.png").exists()
+
+
+def test_a_damaged_download_is_fetched_again_and_a_silent_server_is_given_up_on(server, tmp_path, monkeypatch, caplog):
+    from huggingface_hub import constants
+    from transformers import SegformerForSemanticSegmentation as Network
+
+    def aim_at(port):
+        address = f"http://127.0.0.1:{port}"
+        monkeypatch.setattr(constants, "ENDPOINT", address)
+        monkeypatch.setattr(
+            constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}"
+        )
+
+    server.hub |= {("a/b", file.name): file.read_bytes() for file in tiny_parser(tmp_path / "parser", 1).iterdir()}
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(hub, "PATIENCE", 0.2)
+    aim_at(server.server_port)
+    hub.pretrained(Network, "a/b", "a/b")
+    file, whole = (
+        hub.cached_folder("a/b", hub.MODEL_FILES) / "model.safetensors",
+        server.hub["a/b", "model.safetensors"],
+    )
+    for damaged in (whole[:999], whole[:-4000] + b"\xff" * 4000):
+        file.write_bytes(damaged)
+        assert hub.pretrained(Network, "a/b", "a/b") and file.read_bytes() == whole
+    file.write_bytes(b"")
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(InputError, match="damaged, and could not be"):
+        aim_at(silent.getsockname()[1])
+        hub.pretrained(Network, "a/b", "a/b")
+    assert "Downloading a/b" in caplog.text

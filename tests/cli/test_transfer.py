@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+import pyvips
 import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
@@ -64,6 +65,7 @@ def test_only_and_mask(tmp_path, out, astronaut):
     assert change[:, :220][exemplar_mask("astronaut", astronaut, "hair")[0, 0, :, :220] == 1].mean() > 5
 
 
+@pytest.mark.slow
 def test_a_folder_goes_on_past_a_bad_file_and_loses_no_namesake(tmp_path, capsys, astronaut):
     for name in ("a.JPG", "a.png", "z é.webp"):
         write_picture(tmp_path / "in" / name, astronaut[..., :64, :48])
@@ -75,6 +77,7 @@ def test_a_folder_goes_on_past_a_bad_file_and_loses_no_namesake(tmp_path, capsys
     assert "broken.jpg is damaged" in report and "1 of 4" in report
 
 
+@pytest.mark.slow
 def test_two_folders_pair_by_name(tmp_path, capsys, astronaut):
     for name in ("a.png", "b.png", "c.png"):
         write_picture(tmp_path / "in" / name, astronaut[..., :64, :48])
@@ -115,6 +118,35 @@ def test_no_input_is_overwritten(tmp_path, refused):
 )
 def test_mistakes_get_one_sentence(out, refused, options, words):
     refused(["transfer", CONTENT, REFERENCE, "-o", out, *options], *words)
+
+
+def test_a_users_own_file_is_replaced_only_when_asked(tmp_path, refused, astronaut, monkeypatch):
+    write_picture(photo := tmp_path / "lab/p.jpg", astronaut[..., :64, :64])
+    for own in (tmp_path / "lab/p.png", tmp_path / "styled.png"):
+        own.write_text("mine")
+    monkeypatch.chdir(tmp_path)
+    for command in (["transfer", photo, REFERENCE, "-o", "lab"], ["regions", photo, "-o", "lab"], ["example"]):
+        refused(command, "would be replaced", "--overwrite")
+    assert (tmp_path / "lab/p.png").read_text() == (tmp_path / "styled.png").read_text() == "mine"
+    for more in (["--overwrite"], []):
+        assert dgpst("transfer", photo, REFERENCE, "-o", "lab", "--strength", 0, *more) == 0
+
+
+@pytest.mark.slow
+def test_an_absent_part_is_named(out, refused):
+    refused(["transfer", CONTENT, REFERENCE, "-o", out, "--only", "glasses"], "No glasses was found in")
+    refused(["transfer", REFERENCE, CONTENT, "-o", out, "--only", "hat"], "reference shows no hat")
+
+
+@pytest.mark.slow
+def test_outside_the_chosen_part_a_wide_gamut_file_keeps_its_values_and_its_credit(tmp_path, out, astronaut):
+    values, exif = (astronaut[0].movedim(0, -1) * 255).byte().numpy(), Image.Exif()
+    values[400:], exif[315], exif[0x8825] = (0, 255, 0), "A. Name", {1: "N"}
+    Image.fromarray(values).save(tmp_path / "p3.png", icc_profile=pyvips.Image.profile_load("p3"), exif=exif)
+    assert dgpst("transfer", tmp_path / "p3.png", REFERENCE, "-o", out, "--only", "hair") == 0
+    found = Image.open(out)
+    assert np.array_equal(np.array(found)[200:], values[200:]) and not np.array_equal(np.array(found), values)
+    assert found.getexif()[315] == "A. Name" and not found.getexif().get_ifd(0x8825)
 
 
 def test_regions_writes_celebamask_numbers(tmp_path, astronaut):
@@ -169,6 +201,11 @@ class TestDiffusion:
     def test_other_kinds_of_checkpoint_are_named(self, command, narrow_files, tmp_path, refused, name, tensor, words):
         save_file(load_file(narrow_files[0]) | {name: tensor}, tmp_path / "other.safetensors")
         refused([*command, "--checkpoint", tmp_path / "other.safetensors"], words, "stable-diffusion-v1-5")
+
+    def test_work_past_the_limit_is_refused_before_a_model_loads(self, command, tmp_path, refused):
+        write_picture(tmp_path / "thin.png", torch.zeros(1, 3, 2, 5000))
+        refused([command[0], tmp_path / "thin.png", *command[2:], "--weights=gone"], "1280000x512", "megapixels")
+        refused([*command, "--size=8192", "--weights=gone"], "megapixels", "smaller size")
 
     def test_an_incomplete_checkpoint_is_refused(self, command, narrow_files, tmp_path, refused):
         tensors = load_file(narrow_files[0])

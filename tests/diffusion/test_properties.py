@@ -8,9 +8,10 @@ import torch
 from dgpst.diffusion import ddim
 from dgpst.diffusion.latent_init import initial_latent
 from dgpst.diffusion.warp import CHUNK_ELEMENTS, Side, attend, warp
-from dgpst.diffusion.wavelet import haar_hint, low_band, wavelet_names
+from dgpst.diffusion.wavelet import haar_hint, low_band
 from dgpst.imaging.finish import finish
 from dgpst.imaging.images import hide, resize
+from dgpst.settings import wavelet_names
 
 from support import TABLE, seeded
 

@@ -1,6 +1,7 @@
 """`dgpst evaluate`, with the real VGG-16 and ResNet-18 as substitutes."""
 
 import json
+import shutil
 
 import pytest
 import torch
@@ -58,6 +59,20 @@ def test_the_ablations_run_and_missing_networks_give_no_figure(evaluate, tiny, t
     assert "| full | missing | missing | missing |" in capsys.readouterr().out and "--fetch" in report["notes"]["lpips"]
     again = evaluate("again", *files, "--results", tmp_path / "out/full")
     assert again["means"][str(tmp_path / "out/full")] == report["means"]["full"]
+
+
+@pytest.mark.slow
+def test_a_damaged_picture_costs_its_row_and_any_folder_name_is_kept_as_text(evaluate, tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("instant", "a|<b>"):
+        shutil.copytree(tiny / "data", name)
+    (tmp_path / "instant/astronaut.jpg").write_text("damaged")
+    evaluate("out", "--results", "instant", "a|<b>", "--variants", "instant", "--pairs=2", status=1)
+    report, table = json.loads((tmp_path / "out/report.json").read_text()), (tmp_path / "out/report.md").read_text()
+    assert {name: list(rows) for name, rows in report["pictures"].items()} == {
+        name: ["grace_hopper.jpg"] for name in ("instant/", "a|<b>", "instant")
+    }
+    assert "is damaged" in report["failed"]["astronaut.jpg"] and "is damaged" in table and r"| a\|\<b\> |" in table
 
 
 def test_mistakes(evaluate, tiny, tmp_path, capsys):

@@ -2,8 +2,11 @@
 
 import io
 import struct
+import sys
 
 import numpy as np
+import pillow_heif
+import psutil
 import pytest
 import pyvips
 import torch
@@ -26,8 +29,9 @@ def pixels(picture):
 @pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "RGB", "RGBA"])
 @pytest.mark.parametrize("name", ["é a.PNG", "b.tif"])
 def test_modes(tmp_path, picture, mode, name):
+    """An alpha channel that hides nothing is no transparency."""
     picture.convert(mode).save(tmp_path / name)
-    expected = pixels(picture.convert(mode).convert("RGBA" if "A" in mode else "RGB"))
+    expected = pixels(picture.convert(mode).convert("RGB"))
     torch.testing.assert_close(read_picture(tmp_path / name).pixels, expected, atol=0.004, rtol=0)
 
 
@@ -69,13 +73,6 @@ def test_a_truncated_picture_is_named(tmp_path, picture, suffix, kept):
     path.write_bytes(path.read_bytes()[: int(path.stat().st_size * kept)])
     with pytest.raises(InputError, match=f"cut{suffix} is damaged"):
         read_picture(path)
-
-
-def test_the_size_limit_is_read_from_the_header(tmp_path):
-    """The file ends after its first rows, so decoding it would give another message."""
-    (tmp_path / "a.png").write_bytes(pyvips.Image.black(13_000, 12_000).write_to_buffer(".png", compression=1)[:4096])
-    with pytest.raises(InputError, match="13000x12000; the most is 150 megapixels"):
-        read_picture(tmp_path / "a.png")
 
 
 def adobe_rgb_profile():
@@ -121,3 +118,93 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     with pytest.raises(InputError, match="could not be written"):
         write_picture(tmp_path / "a.webp", torch.zeros(1, 3, 1, 20_000))
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a.webp", "old")]
+
+
+def as_vips(picture):
+    return pyvips.Image.new_from_array(np.array(picture), interpretation="srgb")
+
+
+@pytest.mark.parametrize("kind", ["profile", "grey", "untagged"])
+def test_floating_point(tmp_path, picture, kind):
+    picture = picture.convert("L") if kind == "grey" else picture
+    image = pyvips.Image.new_from_array(np.array(picture, np.float32) / 255).copy()
+    if kind == "profile":
+        image.set_type(pyvips.GValue.blob_type, "icc-profile-data", pyvips.Image.profile_load("srgb"))
+    image.copy(interpretation="b-w" if kind == "grey" else "srgb").write_to_file(tmp_path / "a.tif")
+    found = read_picture(tmp_path / "a.tif")
+    assert cie76(found.pixels, pixels(picture.convert("RGB"))).mean() < 0.1
+    assert ["taken as sRGB" in note for note in found.notes] == ([] if kind == "profile" else [True])
+
+
+def test_floats_up_to_255_are_refused(tmp_path, picture):
+    picture.convert("F").save(tmp_path / "a.tif")
+    with pytest.raises(InputError, match="beyond black and white"):
+        read_picture(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("space", ["labq", "labs", "lab"])
+def test_lab(tmp_path, picture, space):
+    as_vips(picture).icc_import(input_profile="srgb").colourspace(space).write_to_file(tmp_path / "a.tif")
+    assert cie76(read_picture(tmp_path / "a.tif").pixels, pixels(picture)).mean() < (1 if space == "labq" else 0.1)
+
+
+@pytest.mark.parametrize("name", ["a.heic", "named wrongly.jpg"])
+def test_a_tiled_turned_heic_in_display_p3(tmp_path, picture, name):
+    large, exif = picture.resize((800, 600)), Image.Exif()
+    exif[0x0112], exif[315] = 6, "A. Name"
+    wide = Image.fromarray(as_vips(large).icc_transform("p3", input_profile="srgb").numpy())
+    options = {"exif": exif.tobytes(), "icc_profile": pyvips.Image.profile_load("p3")}
+    pillow_heif.encode(
+        "RGB",
+        wide.size,
+        wide.tobytes(),
+        tmp_path / name,
+        **options,
+        quality=90,
+        chroma=444,
+        tile_size=256,
+        enc_params={"preset": "ultrafast"},
+    )
+    found = read_picture(tmp_path / name)
+    assert cie76(found.pixels, pixels(large).rot90(-1, (2, 3))).mean() < 1
+    write_picture(tmp_path / "out.png", found)
+    assert Image.open(tmp_path / "out.png").getexif()[315] == "A. Name"
+    assert cie76(read_picture(tmp_path / "out.png").pixels, found.pixels).max() < 0.01
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:2000])
+    with pytest.raises(InputError, match="is damaged"):
+        read_picture(tmp_path / name)
+
+
+def test_a_jpeg_without_its_end_marker(tmp_path, picture):
+    picture.save(tmp_path / "whole.jpg")
+    (tmp_path / "a.jpg").write_bytes((tmp_path / "whole.jpg").read_bytes()[:-2])
+    assert torch.equal(read_picture(tmp_path / "a.jpg").pixels, read_picture(tmp_path / "whole.jpg").pixels)
+
+
+def test_a_saved_selection_is_not_transparency(tmp_path, picture):
+    extra = picture.convert("L")
+    Image.merge("RGBX", (*picture.split(), extra)).save(tmp_path / "selection.tif")
+    Image.merge("RGBA", (*picture.split(), extra)).save(tmp_path / "alpha.tif")
+    assert torch.equal(read_picture(tmp_path / "selection.tif").pixels, pixels(picture))
+    assert read_picture(tmp_path / "alpha.tif").pixels.shape[1] == 4
+
+
+@pytest.mark.parametrize("suffix", [".webp", ".gif", ".png", ".tif"])
+def test_further_frames_are_never_dropped_in_silence(tmp_path, picture, suffix):
+    picture.save(path := tmp_path / f"a{suffix}", save_all=True, append_images=[ImageOps.flip(picture)])
+    if suffix == ".tif":
+        assert "holds 2 pictures" in read_picture(path).notes[0]
+    else:
+        with pytest.raises(InputError, match="is an animation"):
+            read_picture(path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux counts the bytes that a process reads")
+def test_a_file_past_the_limit_is_not_read(tmp_path):
+    with (tmp_path / "a[0].png").open("wb") as file:
+        file.write(pyvips.Image.black(20_000, 10_000).write_to_buffer(".png", compression=1)[:4096])
+        file.truncate(10**9)
+    before = psutil.Process().io_counters().read_chars
+    with pytest.raises(InputError, match="20000x10000"):
+        read_picture(tmp_path / "a[0].png")
+    assert psutil.Process().io_counters().read_chars - before < 10**7

@@ -1,13 +1,18 @@
 """The instant engine on the real DINOv2."""
 
+import copy
+
 import pytest
 import torch
 import torch.nn.functional as F
 from skimage.color import rgb2lab
 
 from dgpst import Amounts, InputError, InstantEngine
-from dgpst.imaging.colour import from_lab, to_lab
-from dgpst.imaging.images import resize
+from dgpst.imaging.bars import inside_bars
+from dgpst.imaging.colour import from_lab, from_linear, to_lab, to_linear
+from dgpst.imaging.images import resize, size_of
+from dgpst.instant.grade import Grade
+from dgpst.instant.rules import treatments
 from dgpst.regions.labels import from_labels
 from dgpst.regions.matte import matte
 
@@ -46,11 +51,13 @@ def test_a_part_takes_the_colour_of_its_like(styled, hopper, ours, theirs, part)
     assert (mean_lab(styled, ours(part)) - mean_lab(hopper, theirs(part))).norm() < 5
 
 
+@pytest.mark.slow
 def test_a_picture_as_its_own_reference_comes_back(engine, astronaut, hopper, tanguy):
     for picture in (astronaut, hopper, tanguy, hopper.mean(1, keepdim=True).expand(-1, 3, -1, -1)):
         assert cie76(engine.transfer(picture, picture), picture).mean() < 0.2
 
 
+@pytest.mark.slow
 def test_a_hat_that_the_reference_lacks_keeps_its_colour(engine, astronaut, hopper, theirs):
     red_hat = changed(hopper, theirs("hat"), 20, 35, 20)
     result = engine.transfer(red_hat, astronaut)
@@ -58,6 +65,7 @@ def test_a_hat_that_the_reference_lacks_keeps_its_colour(engine, astronaut, hopp
     assert (mean_lab(result, theirs("clothes")) - mean_lab(red_hat, theirs("clothes"))).norm() > 40
 
 
+@pytest.mark.slow
 def test_a_grey_reference_leaves_no_colour_even_on_a_hat(engine, astronaut, hopper):
     result = engine.transfer(resize(hopper, (1200, 1024)), astronaut.mean(1, keepdim=True))
     assert to_lab(result)[:, 1:].norm(dim=1).quantile(0.99) < 1.5
@@ -79,6 +87,7 @@ def test_strength_colour_and_light(engine, astronaut, hopper, styled):
 
 
 @pytest.mark.parametrize("dark_content", [True, False])
+@pytest.mark.slow
 def test_keep_complexion_both_ways(engine, astronaut, ours, dark_content):
     dark = changed(
         changed(astronaut, ours("skin", "ears", "neck", "lips", "brows"), -42, 4, 0), ours("background"), 0, -12, -14
@@ -90,6 +99,7 @@ def test_keep_complexion_both_ways(engine, astronaut, ours, dark_content):
     assert (mean_lab(kept, ours("background")) - mean_lab(reference, ours("background"))).norm() < 5
 
 
+@pytest.mark.slow
 def test_a_face_in_the_outer_quarter_of_a_wide_reference_gives_the_same(engine, astronaut, hopper, theirs):
     head = astronaut[..., :300, 100:350]
     centred, aside = (F.pad(head, (left, 750 - left, 0, 0), value=0.75) for left in (375, 0))
@@ -98,6 +108,7 @@ def test_a_face_in_the_outer_quarter_of_a_wide_reference_gives_the_same(engine, 
         assert (mean_lab(first, theirs(part)) - mean_lab(second, theirs(part))).norm() < 5
 
 
+@pytest.mark.slow
 def test_alpha_passes_through_and_hidden_pixels_lend_no_colour(engine, astronaut, hopper, ours, theirs):
     def cut_out(image, hidden, under):
         return torch.cat([torch.where(hidden == 1, under, image), 1 - hidden], dim=1)
@@ -114,6 +125,7 @@ def test_alpha_passes_through_and_hidden_pixels_lend_no_colour(engine, astronaut
 
 @pytest.mark.parametrize("size", [(1, 1), (5, 3), (77, 53), (9, 700)])
 @pytest.mark.parametrize("value", [0.0, 1.0, None])
+@pytest.mark.slow
 def test_odd_and_flat_pictures_stay_finite(engine, astronaut, size, value):
     picture = resize(astronaut, size) if value is None else torch.full((1, 3, *size), value)
     assert engine.transfer(picture, astronaut).shape == picture.shape
@@ -125,7 +137,52 @@ def test_bad_pictures_are_refused(engine, astronaut):
     with pytest.raises(InputError, match="NaN"):
         engine.transfer(astronaut / 0 * 0, astronaut)
     with pytest.raises(InputError, match="float batch"):
-        engine.transfer(astronaut, astronaut[0])
+        engine.transfer(astronaut, astronaut[:, :2])
+
+
+@pytest.mark.slow
+def test_a_faded_reference_lends_its_look_and_a_transparent_one_is_refused(engine, astronaut, hopper, styled):
+    faded = F.pad(hopper, (0, 0, 0, 0, 0, 1), value=0.39)
+    assert cie76(engine.transfer(astronaut, faded), styled).mean() < 0.5
+    with pytest.raises(InputError, match="reference is completely transparent"):
+        engine.transfer(astronaut, F.pad(hopper, (0, 0, 0, 0, 0, 1)))
+    with pytest.raises(InputError, match="portrait is completely transparent"):
+        engine.transfer(F.pad(hopper, (0, 0, 0, 0, 0, 1)), astronaut)
+
+
+@pytest.mark.parametrize("padding", [(0, 0, 70, 70), (90, 90, 0, 0)])
+@pytest.mark.slow
+def test_black_bars_stay_black_and_a_black_backdrop_is_no_bar(engine, astronaut, hopper, styled, ours, padding):
+    inside = F.pad(torch.ones(1, 1, 512, 512), padding)
+    result = engine.transfer(F.pad(astronaut, padding), hopper)
+    assert (result * (1 - inside)).max() == 0
+    assert (mean_lab(result, F.pad(ours("skin"), padding)) - mean_lab(styled, ours("skin"))).norm() < 3
+    head = F.pad(astronaut * ours("hair", "skin", "neck"), (0, 0, 320, 0))
+    assert size_of(head[..., inside_bars(head)[0], inside_bars(head)[1]]) == size_of(head)
+
+
+@pytest.mark.parametrize("stops", [2, 3])
+@pytest.mark.slow
+def test_an_underexposed_copy_comes_back(engine, hopper, stops):
+    dark = (from_linear(to_linear(hopper) / 2**stops) * 255).round() / 255
+    assert cie76(engine.transfer(dark, hopper), hopper).mean() < 1.5
+
+
+@pytest.mark.slow
+def test_any_size_solves_a_bounded_picture(engine, astronaut):
+    large = resize(astronaut, (4000, 6000))
+    assert all(engine.analyse(large, size).lab[0, 0].numel() < 2e6 for size in (0, 8192))
+
+
+def test_half_precision_that_gives_nan_gives_way_to_fp32_and_nan_in_that_is_named(engine, caplog):
+    dino, picture = copy.deepcopy(engine.finder.dino).bfloat16(), seeded(1, 3, 8, 8)
+    with dino.network.layernorm.register_forward_hook(lambda _, x, y: y * torch.nan if y.dtype != torch.float32 else y):
+        assert dino(picture).isfinite().all() and "runs in fp32" in caplog.text
+    with (
+        dino.network.layernorm.register_forward_hook(lambda _, x, y: y * torch.nan),
+        pytest.raises(InputError, match="NaN"),
+    ):
+        dino(picture)
 
 
 def test_a_missing_network_says_where_to_get_it(tmp_path):
@@ -134,6 +191,7 @@ def test_a_missing_network_says_where_to_get_it(tmp_path):
 
 
 class TestMasks:
+    @pytest.mark.slow
     def test_chained_parts_change_only_themselves(self, engine, astronaut, hopper, tanguy, ours):
         hair, lips = (matte(engine.analyse(astronaut).regions, [part], astronaut) for part in ("hair", "lips"))
         first = engine.transfer(astronaut, hopper, content_mask=hair)
@@ -150,6 +208,7 @@ class TestMasks:
         result = engine.transfer(astronaut, hopper, content_mask=ours("hair"), reference_mask=sky)
         assert (mean_lab(result, ours("hair")) - mean_lab(hopper, resize(sky, (600, 512)))).norm() < 6
 
+    @pytest.mark.slow
     def test_masks_pick_one_person_of_two(self, engine, astronaut, hopper, ours):
         green = changed(astronaut, ours("clothes"), 0, -70, 0)
         right = (torch.arange(1024) >= 512).float().expand(1, 1, 512, 1024)
@@ -160,13 +219,40 @@ class TestMasks:
         assert torch.equal(result[..., :512], astronaut)
         assert (mean_lab(result[..., 512:], ours("clothes")) - mean_lab(green, ours("clothes"))).norm() < 5
 
+    @pytest.mark.parametrize("part", ["lips", "eyes"])
+    @pytest.mark.slow
+    def test_a_feature_is_treated_under_its_own_mask_as_without(self, engine, astronaut, ours, part):
+        dark = changed(astronaut, ours("skin", "ears", "neck", "lips", "brows", "eyes"), -35, 4, 0)
+        pair = engine.analyse(astronaut), engine.analyse(dark)
+        whole, alone = (
+            {
+                one.region.part: one.target[0]
+                for one in treatments(*pair, tuple(map(Grade.of, pair)), part == "lips", mask, None)
+            }
+            for mask in (None, ours(part))
+        )
+        assert abs(alone[part] - whole[part]) < 3 and whole[part] > mean_lab(dark, ours(part))[0] + 5
+
+    @pytest.mark.parametrize("parts", [("hair",), ("hair", "skin", "lips", "eyes", "neck", "clothes")])
+    @pytest.mark.slow
+    def test_nothing_outside_the_reference_mask_lends_colour(self, engine, astronaut, hopper, ours, parts):
+        mask = matte(engine.analyse(astronaut).regions, parts, astronaut)
+        near = F.max_pool2d(mask, 9, 1, 4)
+        first, second = (
+            engine.transfer(hopper, astronaut.lerp(other, 1 - near), reference_mask=mask)
+            for other in (astronaut, astronaut * torch.tensor([0.1, 0.2, 0.5]).view(3, 1, 1))
+        )
+        assert cie76(first, second).mean() < 1
+
     def test_an_empty_mask(self, engine, astronaut, hopper):
         blank = torch.zeros(1, 1, 512, 512)
-        assert torch.equal(engine.transfer(astronaut, hopper, content_mask=blank), astronaut)
+        with pytest.raises(InputError, match="nothing would change"):
+            engine.transfer(astronaut, hopper, content_mask=blank)
         with pytest.raises(InputError, match="reference mask is empty"):
             engine.transfer(astronaut, hopper, reference_mask=blank)
 
 
+@pytest.mark.slow
 class TestBatches:
     @pytest.mark.parametrize(("contents", "references"), [(2, 1), (1, 2), (2, 2)])
     def test_each_item_equals_its_solo_run(self, engine, astronaut, hopper, styled, contents, references):
@@ -197,6 +283,7 @@ def test_a_hair_mask_follows_thinning_strands_and_stops():
     assert mask[..., :240].max() == 0 and mask[..., 272:].min() == 1
 
 
+@pytest.mark.slow
 def test_a_beard_that_the_reference_lacks_is_not_turned_to_skin(engine, astronaut, tanguy):
     beard = matte(engine.analyse(tanguy).regions, ["beard"], tanguy)
     assert beard[0, 0, 170:180, 185:200].mean() > 0.8

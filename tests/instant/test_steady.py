@@ -5,6 +5,7 @@ import torch
 
 from support import cie76
 
+pytestmark = pytest.mark.slow
 STEP, SIDE = 3, 320
 
 
@@ -16,7 +17,6 @@ def flicker(frames):
     return cie76(frames[1:, ..., :-STEP], frames[:-1, ..., STEP:])
 
 
-@pytest.mark.slow
 def test_a_point_keeps_its_colour_through_a_pan(engine, astronaut, hopper):
     frames = pan(astronaut, 8)
     steady, plain = (engine.transfer(frames, hopper, steady=steady) for steady in (True, False))
@@ -26,7 +26,6 @@ def test_a_point_keeps_its_colour_through_a_pan(engine, astronaut, hopper):
 
 
 @pytest.mark.parametrize("end", [0.0, 1.0])
-@pytest.mark.slow
 def test_a_fade_survives(engine, astronaut, hopper, end):
     shares = torch.tensor([1.0, 0.8, 0.4, 0, 0.3, 0.7, 1]).view(-1, 1, 1, 1)
     frames = pan(astronaut, 1).lerp(torch.tensor(end), shares)
@@ -41,7 +40,6 @@ def test_a_cut_starts_afresh(engine, astronaut, hopper, tanguy):
     assert torch.equal(result[2:], engine.transfer(after, tanguy, steady=True))
 
 
-@pytest.mark.slow
 def test_one_styled_keyframe_styles_the_clip(engine, astronaut, hopper):
     frames, wanted = pan(astronaut, 4), pan(engine.transfer(astronaut, hopper), 4)
     result = engine.transfer(frames, wanted[:1], steady=True)

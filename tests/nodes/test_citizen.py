@@ -45,6 +45,7 @@ def speed(node, sd, model=None, **options):
 
 
 class TestComposition:
+    @pytest.mark.slow
     def test_each_part_of_a_crowded_graph_acts(self, node, sd, step, style, narrow_standins, astronaut, hopper, tanguy):
         import comfy.controlnet
 
@@ -182,6 +183,7 @@ class TestSpeed:
             assert torch.equal(vae.encode(pixel_samples=plain.content), vae.encode(plain.content))
         assert len(encodes) == 1 and torch.equal(vae.encode(plain.content), plain.clean[0]["samples"])
 
+    @pytest.mark.slow
     def test_fast_makes_fewer_calls_and_a_new_reference_redoes_nothing_of_the_content(self, node, sd, method, plain):
         model, vae = speed(node, sd, preset="fast")
         passes, encodes = [], []
@@ -200,6 +202,7 @@ class TestSpeed:
 
 
 class TestFlags:
+    @pytest.mark.slow
     def test_low_vram_with_a_lora(self, node, sd, method, step, styled, haar, monkeypatch):
         """A CPU never runs short, so the manager is made to load only a little, as --lowvram would."""
         import comfy.model_management as memory
@@ -225,6 +228,7 @@ class TestFlags:
     @pytest.mark.parametrize(
         ("stored", "computed"), [(torch.float16,) * 2, (torch.bfloat16,) * 2, (torch.float8_e4m3fn, None)]
     )
+    @pytest.mark.slow
     def test_other_weight_types(self, node, sd, step, style, haar, narrow_standins, stored, computed):
         """Against an fp32 model with the same rounded weights, so that only the arithmetic differs."""
         import comfy.sd
@@ -250,6 +254,7 @@ class TestFlags:
             torch.testing.assert_close(getattr(run, name), getattr(again, name), rtol=0, atol=0)
 
     @pytest.mark.parametrize("value", [0.0, 0.5, 1.0])
+    @pytest.mark.slow
     def test_flat_pictures_stay_finite(self, node, sd, method, value):
         flat = torch.full((1, 64, 64, 3), value)
         assert method(*speed(node, sd), flat, 1 - flat).result.isfinite().all()

@@ -41,7 +41,8 @@ COSTS = {
     "nodes.NODE_CLASS_MAPPINGS": {"hint"},
 }
 """For each name, the features that stop; or the warning, where all go on."""
-IN_TEST_COMPILE = {"comfy_api.torch_helpers.set_torch_compile_wrapper"}
+TRIED_APART = {"comfy_api.torch_helpers.set_torch_compile_wrapper", "server.PromptServer"}
+"""In test_compile.py, and on loading."""
 
 
 def host_imports(file):
@@ -51,7 +52,7 @@ def host_imports(file):
         if isinstance(node, ast.Import | ast.ImportFrom) and not getattr(node, "level", 0):
             for alias in node.names:
                 name = f"{node.module}.{alias.name}" if isinstance(node, ast.ImportFrom) else alias.name
-                if name.startswith(("comfy", "nodes", "latent_preview", "folder_paths")):
+                if name.startswith(("comfy", "nodes", "latent_preview", "folder_paths", "server")):
                     yield name, node in tree.body
 
 
@@ -59,7 +60,7 @@ def test_only_the_host_folder_knows_comfyuis_insides_and_each_name_is_tried_here
     for file in (ROOT / "nodes").glob("*.py"):
         assert all(name.startswith("comfy_api.latest.") for name, _ in host_imports(file)), file
     used = {found for file in (ROOT / "nodes/host").glob("*.py") for found in host_imports(file)}
-    assert used == {("folder_paths", True), *((name, False) for name in COSTS.keys() | IN_TEST_COMPILE)}
+    assert used == {("folder_paths", True), *((name, False) for name in COSTS.keys() | TRIED_APART)}
 
 
 def test_every_node_loads_without_any_of_the_names(node, pack, monkeypatch):
@@ -69,7 +70,7 @@ def test_every_node_loads_without_any_of_the_names(node, pack, monkeypatch):
     before = {name: kind for name, kind in nodes.NODE_CLASS_MAPPINGS.items() if name.startswith("DGPST_")}
     monkeypatch.setattr(nodes, "NODE_CLASS_MAPPINGS", {})
     with ExitStack() as stack:
-        for name in COSTS.keys() | IN_TEST_COMPILE:
+        for name in COSTS.keys() | TRIED_APART:
             stack.enter_context(renamed(pack, *name.rsplit(".", 1)))
         for name in [name for name in sys.modules if name.startswith(ours)]:
             monkeypatch.delitem(sys.modules, name)

@@ -81,6 +81,13 @@ class TestRegions:
         mask, _ = node("DGPST_PortraitRegions", image=bhwc(astronaut), label_map="labels.png", lips=True)
         assert torch.equal(mask[0] == 1, torch.from_numpy(np.isin(numbers, (11, 12))))
 
+    def test_a_label_map_of_another_shape_is_refused(self, node, astronaut):
+        import folder_paths
+
+        Image.new("L", (400, 512)).save(Path(folder_paths.get_input_directory(), "narrow.png"))
+        with pytest.raises(ValueError, match="400x512 and its picture 512x512, another shape"):
+            node("DGPST_PortraitRegions", image=bhwc(astronaut), label_map="narrow.png")
+
     def test_a_segformer_is_read_from_its_folder(self, node, astronaut):
         import folder_paths
 
@@ -115,6 +122,7 @@ def framed(image, size, top, left):
     return frame
 
 
+@pytest.mark.slow
 class TestRealPictures:
     """What users of similar packs have reported, through the nodes."""
 
@@ -159,7 +167,23 @@ class TestRealPictures:
         with caplog.at_level("INFO"):
             assert torch.equal(transfer(astronaut, hopper, content_mask=BLANK), transfer(astronaut, hopper))
         assert "counts as no mask" in caplog.text
-        assert torch.equal(transfer(astronaut, hopper, content_mask=torch.zeros(1, 512, 512)), astronaut)
+        with pytest.raises(ValueError, match="nothing would change"):
+            transfer(astronaut, hopper, content_mask=torch.zeros(1, 512, 512))
+
+    def test_one_mask_on_both_inputs_is_a_selection(self, node, transfer, astronaut, hopper):
+        left = (torch.arange(512) < 256).float().expand(1, 512, 512)
+        for side in ("content", "reference"):
+            both = transfer(astronaut, hopper, **{f"{side}_mask": left, f"{side}_transparency": left})
+            assert torch.equal(both, transfer(astronaut, hopper, **{f"{side}_mask": left}))
+        inputs = {"original": bhwc(astronaut), "styled": bhwc(astronaut).flip(3), "mask": left}
+        assert torch.equal(node("DGPST_Finish", transparency=left, **inputs), node("DGPST_Finish", **inputs))
+        corrected, _ = node("DGPST_PortraitRegions", image=bhwc(astronaut), mask=left, transparency=left, hair=True)
+        assert corrected[..., :250].mean() > 0.95
+
+    def test_work_past_the_limit_is_refused_at_once(self, node):
+        for image, size in ((torch.zeros(1, 2, 5000, 3), 512), (torch.zeros(1, 64, 64, 3), 8192)):
+            with pytest.raises(ValueError, match="megapixels"):
+                node("DGPST_WorkingSize", image=image, size=size)
 
     def test_batches_and_their_masks_pair_up(self, transfer, astronaut, hopper):
         contents, masks = torch.cat([astronaut.flip(3), astronaut]), seeded(2, 8, 8)
@@ -192,13 +216,11 @@ class TestRealPictures:
             result = transfer(ramp, hopper)
         assert len(result[0, 1, 32].unique()) > 1000 and all(map(torch.equal, before, (ramp, hopper)))
 
-    @pytest.mark.slow
     def test_24_megapixels_stay_in_place(self, transfer, astronaut, hopper):
         large = resize(astronaut, (4000, 6000)).add_(0.05 * seeded(1, 1, 4000, 6000)).clamp_(0, 1)
         result, face = transfer(large, hopper), np.s_[..., 800:1200, 2400:2900]
         assert result.shape == large.shape and alike(result[face], large[face]) > 0.95
 
-    @pytest.mark.slow
     def test_twenty_new_24_megapixel_references_hold_memory_flat(self, transfer, astronaut, hopper):
         large, resident = resize(hopper, (6000, 4000)), []
         for _ in range(20):

@@ -1,9 +1,12 @@
 """The diffusion engine's own behaviour, on the narrow stand-ins."""
 
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
 import pytest
 import torch
 
-from dgpst import Amounts, InputError, Settings
+from dgpst import Amounts, DiffusionEngine, InputError, Settings
 
 FEW_STEPS = Settings(size=64, inversion_steps=2, sampling_steps=3)
 
@@ -41,3 +44,23 @@ def test_progress_counts_up_to_its_total(narrow_engine, astronaut, hopper):
     steps = []
     narrow_engine.generate(astronaut, hopper, FEW_STEPS, progress=lambda *step: steps.append(step))
     assert steps == [(done, len(steps)) for done in range(1, len(steps) + 1)]
+
+
+def test_threads_that_share_an_engine_each_get_their_own_result(narrow_engine, astronaut, hopper):
+    def run(engine, reference):
+        return engine.generate(astronaut, reference, replace(FEW_STEPS, sampling_steps=2))
+
+    references, shared = [hopper, hopper.flip(1), hopper.flip(2)], DiffusionEngine(narrow_engine.networks)
+    with ThreadPoolExecutor(3) as pool:
+        found = list(pool.map(run, [shared] * 3, references))
+    torch.testing.assert_close(found, [run(narrow_engine, reference) for reference in references], atol=1e-3, rtol=0)
+
+
+def test_the_unwarped_style_sees_nothing_outside_the_reference_mask(narrow_engine, astronaut, hopper):
+    settings, top = replace(FEW_STEPS, size=0, unwarped_style=True, latent_method="content"), torch.zeros(64, 64)
+    content, reference, top[:32] = astronaut[..., :64, :64], hopper[..., :64, :64], 1
+    first, second = (
+        narrow_engine.generate(content, reference * top + below * (1 - top), settings, reference_mask=top)
+        for below in (0, 1)
+    )
+    assert torch.equal(first, second)

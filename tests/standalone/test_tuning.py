@@ -41,6 +41,7 @@ class TapedReplays(Replays):
             return tape.replay, work()
 
 
+@pytest.mark.slow
 def test_a_replayed_pass_follows_new_pictures_and_strengths(tiny_engine, astronaut, hopper, tanguy):
     replays = TapedReplays()
     replayed = DiffusionEngine(replace(tiny_engine.networks, call=replays))

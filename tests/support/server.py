@@ -34,6 +34,7 @@ FULL_SIZE = {
 ORACLE_CASE = {widget: file.partition("/")[2] for widget, file in FULL_SIZE.items()}
 ORACLE_CASE |= {"Content.image": "content.png", "Reference.image": "reference.png", "size": 0}
 BRIEFLY = {"DGPST Working Size.size": 64, "inversion_steps": 2, "sampling_steps": 3, "precision": "as_loaded"}
+SETTINGS = {"Comfy.TutorialCompleted": True, "Comfy.Minimap.Visible": False, "LiteGraph.Canvas.MaximumFps": 5}
 QUIET_BROWSER = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 _OPEN = """async (workflow) => {
@@ -59,6 +60,27 @@ _SELECT_NEW = """(kind) => {
     app.canvas.centerOnNode(node);
     app.canvas.selectItems([node]);
 }"""
+_CHOOSE = """async ([title, file]) => {
+    const node = app.graph.nodes.find((node) => node.title === title), [widget] = node.widgets;
+    widget.value = file;
+    await widget.callback(file);
+}"""
+_SHOWS_PICTURE = """(title) => {
+    const node = app.graph.nodes.find((node) => node.title === title);
+    const shown = app.nodeOutputs[node.id]?.images[0].filename;
+    app.canvas.centerOnNode(node);
+    return shown && new URL(node.imgs?.[0].src ?? location).searchParams.get("filename") === shown;
+}"""
+_OPEN_MASK_EDITOR = """(title) => {
+    app.canvas.selectItems([app.graph.nodes.find((node) => node.title === title)]);
+    app.extensionManager.command.execute("Comfy.MaskEditor.OpenMaskEditor");
+}"""
+_CONNECT = """([title, output, socket]) => {
+    const source = app.graph.nodes.find((node) => node.title === title);
+    for (const node of app.graph.nodes)
+        if (node.inputs.some((input) => input.name === socket && input.link == null))
+            source.connect(output, node, socket);
+}"""
 _QUEUE = """async (output) => (await app.api.queuePrompt(0, { ...(await app.graphToPrompt()), output })).prompt_id"""
 
 
@@ -78,10 +100,10 @@ def link_models(base, narrow_standins):
 
 
 def _lay_examples(inputs):
-    """ComfyUI decodes JPEG unlike libvips, so runs read lossless twins. The video is cut to its first frames."""
+    """Load Image decodes JPEG and WebP unlike libvips, so it gets lossless twins. The video is cut short."""
     import av
 
-    for file in (ROOT / "pictures").glob("*.jpg"):
+    for file in (*(ROOT / "pictures").glob("*.jpg"), *(ROOT / "pictures").glob("*.webp")):
         write_picture(inputs / f"{file.name}.png", read_picture(file).pixels)
     for name in ("astronaut.png", "grace_hopper.jpg"):
         write_picture(inputs / "dgpst_shoot" / Path(name).with_suffix(".png"), example(name))
@@ -150,15 +172,15 @@ class Editor:
     def prompt(self, settings):
         return self.page.evaluate(_PROMPT, settings)
 
-    def run(self, settings=None):
+    def run(self, settings=None, again=False):
         """Change some widgets of the open workflow, and queue it, unless the very same has run."""
         prompt = self.prompt(settings or {})
         for key, node in list(prompt.items()):
             if node["class_type"] == "VAEDecode":
                 prompt["decoded"] = {"class_type": "PreviewImage", "inputs": {"images": [key, 0]}}
-            if (self.base / f"input/{node['inputs'].get('image')}.png").exists():
+            if node["class_type"] == "LoadImage" and (self.base / f"input/{node['inputs']['image']}.png").exists():
                 node["inputs"]["image"] += ".png"
-        if (text := json.dumps(prompt)) not in self._runs:
+        if (text := json.dumps(prompt)) not in self._runs or again:
             self._runs[text] = self._queue(prompt)
         return self._runs[text]
 
@@ -170,6 +192,11 @@ class Editor:
         assert history["status"]["status_str"] == "success", history["status"]["messages"][-1]
         found = {"output": [], "temp": [], "decoded": []}
         for key, output in history["outputs"].items():
+            found["output"] += (
+                sorted((self.base / "output/DGPST" / prompt[key]["inputs"]["folder"]).iterdir())
+                if prompt[key]["class_type"] == "DGPST_InstantFolder"
+                else []
+            )
             for file in (file for file in output.get("images", ()) if file["type"] != "input"):
                 path = self.base / file["type"] / file["subfolder"] / file["filename"]
                 found[key if key == "decoded" else file["type"]].append(path)
@@ -178,6 +205,35 @@ class Editor:
             for paths in found.values()
         )
         return Run(found["output"], *pixels)
+
+    def load(self, title, file):
+        """Choose a file of the input folder in a loader of either kind, as a click does."""
+        self.page.evaluate(_CHOOSE, [title, file])
+        return self
+
+    def connect(self, title, output, socket):
+        """To every input of this name that is free."""
+        self.page.evaluate(_CONNECT, [title, output, socket])
+        return self
+
+    def paint(self, title, *strokes):
+        """In the real mask editor, with a wide brush. A stroke runs between two points, in shares of the picture."""
+        page = self.page
+        page.wait_for_function(_SHOWS_PICTURE, arg=title)
+        page.evaluate(_OPEN_MASK_EDITOR, title)
+        root = page.get_by_test_id("mask-editor-root")
+        root.get_by_test_id("brush-thickness-input").fill("100")
+        page.wait_for_function("document.querySelector('[data-testid=zoom-dimensions]').innerText.match(/[1-9]/)")
+        page.wait_for_timeout(300)
+        box = root.locator("canvas").first.bounding_box()
+        for stroke in strokes:
+            for (x, y), press in zip(stroke, (page.mouse.down, page.mouse.up), strict=True):
+                page.mouse.move(box["x"] + x * box["width"], box["y"] + y * box["height"], steps=6)
+                press()
+        page.screenshot(path=self.base / "mask editor.png")
+        page.get_by_role("dialog").get_by_role("button", name="Save").click()
+        root.wait_for(state="detached")
+        return self
 
     def help_panel(self, node_id):
         """Opens a lone node's help as its button does."""
@@ -198,7 +254,7 @@ def browsing(address):
         browser = playwright.chromium.launch(executable_path=find_chromium(), args=QUIET_BROWSER)
         page = browser.new_page(viewport={"width": 2000, "height": 1150}, base_url=address)
         page.route(lambda url: not url.startswith(address), lambda route: route.abort())
-        page.request.post("/api/settings", data={"Comfy.TutorialCompleted": True, "Comfy.Minimap.Visible": False})
+        page.request.post("/api/settings", data=SETTINGS)
         page.goto("/")
         page.wait_for_function("window.app?.vueAppReady && window.app.graph", timeout=120_000)
         yield page

@@ -1,6 +1,7 @@
 """`dgpst train`, on tiny networks."""
 
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -21,6 +22,7 @@ from dgpst.diffusion.checkpoint import load_checkpoint
 from dgpst.diffusion.warp import Side, warp, warp_values
 from dgpst.files.dataset import find_examples
 from dgpst.settings import Recipe
+from dgpst.training import loop
 
 from support import seeded
 from support.locations import RELEASED
@@ -152,7 +154,7 @@ def test_a_killed_run_resumes_to_the_same_weights(train, arguments, tmp_path, mo
     with monkeypatch.context() as patch:
         patch.setattr(torch, "save", die_in_the_middle)
         train(broken, *shared, status=130)
-    (broken / ".left.partial").touch()
+    (broken / f".{'0' * 32}.{child.pid}.partial").touch()
     assert changed(train(broken, *shared), weights(unbroken)) == set()
     assert sorted(path.name for path in broken.iterdir()) == ["dgpst.safetensors", "logs", "resume.state"]
     (broken / "dgpst.safetensors").unlink()
@@ -163,6 +165,41 @@ def test_a_resumed_stage_keeps_the_other_stages_work_without_being_told_again(tr
     first = train(tmp_path / "1", 1, 1)
     train(tmp_path / "2", 2, 1, "--weights", first)
     assert changed(train(tmp_path / "2", 2, 2, "--resume"), weights(first)) == {"style", "controlnet"}
+
+
+def test_resuming_on_anything_else_is_refused(train, tiny, tmp_path, capsys):
+    def refused(*options, words):
+        train(run, 2, 2, "--resume", *options, status=1)
+        assert words in capsys.readouterr().err
+
+    data, sd = (shutil.copytree(tiny / name, tmp_path / name) for name in ("data", "sd"))
+    run = train(tmp_path / "run", 2, 1, "--weights", RELEASED / "0.2.0/run")
+    before, unet = {n: t.clone() for n, t in weights(run).items()}, sd / "unet/diffusion_pytorch_model.safetensors"
+    save_file({name: tensor * 1.001 for name, tensor in load_file(unet).items()}, unet)
+    refused("--checkpoint", sd, words="another --checkpoint")
+    shutil.copy(data / "grace_hopper.jpg", data / "astronaut.jpg")
+    refused("--data", data, words="another --data")
+    (run / "dgpst.safetensors").unlink()
+    refused(words="other stage's weights")
+    # A removed photo is allowed, and its label map is not taken for one.
+    (data / "astronaut.jpg").unlink()
+    assert [example.picture.name for example in find_examples(data)] == ["grace_hopper.jpg", "pere_tanguy.jpg"]
+    train(run, 2, 1, "--resume", "--data", data, "--weights", RELEASED / "0.2.0/run")
+    assert changed(run, before) == set()
+
+
+def test_ctrl_c_saves_the_step_and_a_damaged_cache_is_made_again(train, tmp_path, monkeypatch):
+    def update(self, batches, update=loop._Run._update):
+        signal.raise_signal(signal.SIGINT)
+        return update(self, batches)
+
+    shared = 1, 9, "--cache", tmp_path / "cache", "--resume"
+    monkeypatch.setattr(loop._Run, "_update", update)
+    train(tmp_path / "first", *shared, status=130)
+    assert torch.load(tmp_path / "first/resume.state", weights_only=True)["step"] == 1
+    for file in (tmp_path / "cache").iterdir():
+        file.write_bytes(file.read_bytes()[:99])
+    assert changed(train(tmp_path / "again", *shared, status=130), weights(tmp_path / "first")) == set()
 
 
 def test_a_run_of_format_one_transfers_and_resumes(train, tiny, tmp_path):

@@ -183,7 +183,7 @@ class TestInstant:
 
     @purpose("instant_regions")
     def test_regions_takes_hair_from_one_and_lips_from_another(self, workflow, astronaut):
-        [saved], [other_lips] = workflow.run().saved, workflow.run({"Second reference.image": "content.png"}).saved
+        [saved], [other_lips] = workflow.run().saved, workflow.load("Second reference", "content.png").run().saved
         assert_only_these_changed(saved, astronaut, "hair", "lips")
         hair, lips = (exemplar_mask("astronaut", astronaut, part)[0] > 0.9 for part in ("hair", "lips"))
         assert cie76(saved, other_lips)[hair].max() == 0 and cie76(saved, other_lips)[lips].mean() > 3

@@ -4,6 +4,9 @@ import json
 import re
 
 import pytest
+import torch
+
+from dgpst.models.devices import has_bf16
 
 from support import psnr
 from support.locations import RELEASED, ROOT
@@ -61,15 +64,16 @@ def test_released_nodes_keep_their_sockets_widget_order_and_choices(ours, releas
 
 @pytest.mark.parametrize("name", ["instant", "dgpst_paper", "dgpst_full_resolution"])
 def test_the_main_workflows_have_the_promised_nodes(name):
-    nodes = workflow(name)["nodes"]
-    assert sorted(node["title"] for node in nodes if node["type"] == "LoadImage") == ["Content", "Reference"]
+    nodes, loader = workflow(name)["nodes"], "LoadImage" if name == "dgpst_paper" else "DGPST_LoadPortrait"
+    assert sorted(node["title"] for node in nodes if node["type"] == loader) == ["Content", "Reference"]
     assert [node["type"] for node in nodes].count("SaveImage") == 1
 
 
 def test_the_paper_workflow_on_its_tuned_path_equals_the_oracle(editor, oracle):
     prompt = editor.open(workflow("dgpst_paper")).prompt(ORACLE_CASE)
     assert [node["inputs"]["precision"] for node in prompt.values() if node["class_type"] == "DGPST_Speed"] == ["auto"]
-    assert psnr(editor.run().saved[0], oracle["image"]) >= 38
+    # The oracle's bounds for half precision and for fp32.
+    assert psnr(editor.run().saved[0], oracle["image"]) >= (35 if has_bf16(torch.device("cpu")) else 38)
     editor.screenshot("dgpst_paper")
     editor.page.request.post("/free", data={"unload_models": True, "free_memory": True})
     assert "Update DGPST" not in (editor.base / "server.log").read_text()

@@ -27,7 +27,7 @@ def serving(comfyui: Path, base: Path, *flags: str) -> Iterator[tuple[str, int]]
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     start = (
-        "import runpy, sys; sys.modules.update(dict.fromkeys(['diffusers', 'pyvips', 'accelerate', 'cv2', 'dgpst'])); "
+        "import runpy, sys; sys.modules.update(dict.fromkeys(['diffusers', 'accelerate', 'cv2', 'dgpst'])); "
         "sys.argv[0] = 'main.py'; runpy.run_path('main.py', run_name='__main__')"
     )
     options = f"--listen 127.0.0.1 --port {port} --disable-api-nodes --database-url sqlite:///:memory:".split()

@@ -4,16 +4,15 @@ import json
 import sys
 import time
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 import baseline
 import torch
 
-from dgpst import cli, read_picture, write_picture
-from dgpst.cli import commands
+from dgpst import cli, read_picture
 from dgpst.cli.arguments import parser
 from dgpst.diffusion import ddim
+from dgpst.files.jobs import Job
 from dgpst.models.devices import best_device
 from dgpst.standalone.loading import load_networks
 from dgpst.standalone.networks import Networks
@@ -49,10 +48,10 @@ def time_as(owner: Any, name: str, stage: str) -> None:
     setattr(owner, name, timed)
 
 
-def write_and_report(path: Path, *arguments: Any) -> None:
-    write_picture(path, *arguments)
+def write_and_report(job: Job, *arguments: Any, write: Any = Job.write) -> None:
+    write(job, *arguments)
     on_gpu = torch.cuda.is_available() and torch.cuda.max_memory_reserved()
-    print(json.dumps({"file": str(path), "stages": seconds, "on_gpu": on_gpu}), flush=True)
+    print(json.dumps({"file": str(job.out), "stages": seconds, "on_gpu": on_gpu}), flush=True)
     seconds.clear()
     if on_gpu:
         torch.cuda.reset_peak_memory_stats()
@@ -64,12 +63,12 @@ def run_baseline(arguments: list[str]) -> int:
     networks.to(device)
     for content in sorted(given.content.iterdir()):
         pair = (read_picture(path).pixels.to(device) for path in (content, given.reference / content.name))
-        write_and_report(given.out / content.name, baseline.generate(networks, *pair))
+        write_and_report(Job(content, None, given.out / content.name, "picture"), baseline.generate(networks, *pair))
     return 0
 
 
 if __name__ == "__main__":
     for entry in STAGES:
         time_as(*entry)
-    commands.write_picture = write_and_report
+    Job.write = write_and_report  # pyright: ignore[reportAttributeAccessIssue]
     sys.exit((run_baseline if sys.argv[1] == "baseline" else cli.main)(sys.argv[2:]))

@@ -1,0 +1,71 @@
+"""Load Portrait."""
+
+import torch
+from comfy_api.latest import io
+
+from ..dgpst.errors import InputError
+from ..dgpst.imaging.images import alpha_of, size_of
+from .host import folders, painting
+from .host.drift import required
+from .host.previews import stamp
+from .host.sockets import to_image, to_mask
+from .schema import CATEGORY
+
+
+class LoadPortrait(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="DGPST_LoadPortrait",
+            display_name="Load Portrait",
+            category=CATEGORY,
+            description="Loads a picture upright and in its true colours, and keeps what you paint on it apart from "
+            "its transparency.",
+            inputs=[
+                io.Combo.Input(
+                    "file",
+                    options=folders.input_pictures(),
+                    upload=io.UploadType.image,
+                    tooltip="A JPEG, PNG, WebP, TIFF, HEIC, AVIF or GIF in ComfyUI's input folder.",
+                ),
+                # The mask editor writes its file's name to the widget of this name.
+                io.String.Input(
+                    "image",
+                    display_name="painting",
+                    default="",
+                    optional=True,
+                    tooltip="Filled in when you paint in the mask editor. Empty it to select the whole picture again.",
+                ),
+            ],
+            outputs=[
+                io.Image.Output(tooltip="The picture, upright and in sRGB."),
+                io.Mask.Output(display_name="selection", tooltip="White where you painted; all white if you did not."),
+                io.Mask.Output(display_name="transparency", tooltip="White where a cut-out is transparent."),
+            ],
+        )
+
+    @classmethod
+    def validate_inputs(cls, file: str) -> bool | str:
+        try:
+            return folders.input_file(file).is_file() or f"There is no picture '{file}' in the input folder; upload it."
+        except InputError as error:
+            return str(error)
+
+    @classmethod
+    def fingerprint_inputs(cls, file: str, image: str = "") -> object:
+        return [stamp(path) for path in map(folders.input_file, (file, image)) if path.is_file()]
+
+    @classmethod
+    @required()
+    def execute(cls, file: str, image: str = "") -> io.NodeOutput:
+        from ..dgpst.files.reading import read_picture
+
+        path = folders.input_file(file)
+        pixels, selection = read_picture(path).pixels, None
+        if image.strip():
+            pixels, selection = painting.painted_over(pixels, folders.input_file(image.strip()))
+        elif painting.is_painted(path):
+            pixels, selection = painting.split(pixels)
+        alpha, flat = alpha_of(pixels), torch.ones(1).expand(1, 1, *size_of(pixels))
+        masks = flat if selection is None else selection, 1 - (flat if alpha is None else alpha)
+        return io.NodeOutput(to_image(pixels[:, :3]), *map(to_mask, masks))
