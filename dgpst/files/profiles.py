@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -48,20 +50,25 @@ class Profile:
         if (native.width, native.height) != (result.width, result.height):
             return converted
         bits = 8 if native.format == "uchar" else 16
-        read, native = (x * (65535 // (2**bits - 1)) for x in (as_srgb(native, bits), native))
+        read, native = (
+            (x * 257).cast("ushort") if bits == 8 else x for x in (as_srgb(native, bits).copy_memory(), native)
+        )
         unchanged = (result == read).bandand()
         if not self.is_cmyk:
             # What sRGB could not hold comes back as far as the pixel has kept its tint.
             before, after = (x - x.bandmean() for x in (read, result))
             kept = (((before * after).bandmean() + 1) / ((before * before).bandmean() + 1)).clamp(min=0, max=1)
-            converted = converted + kept * (native - _exported(read.cast("ushort"), self.data)) + 0.5
+            converted = converted + kept * (native - _exported(read, self.data)) + 0.5
         return unchanged.ifthenelse(native, converted).cast("ushort")
 
 
 def _exported(srgb: Any, profile: bytes) -> Any:
-    light = srgb.copy(interpretation="rgb16").icc_import(input_profile="srgb", embedded=False, pcs="xyz").copy()
-    light.set_type(pyvips.GValue.blob_type, _FIELD, profile)
-    return light.icc_export(depth=16, pcs="xyz")
+    """libvips takes this profile only from a file. Going by way of XYZ instead would take eight times as long."""
+    with TemporaryDirectory() as folder:
+        (file := Path(folder, "profile.icc")).write_bytes(profile)
+        return srgb.copy(interpretation="rgb16").icc_transform(
+            str(file), input_profile="srgb", embedded=False, depth=16
+        )
 
 
 @lru_cache(maxsize=8)

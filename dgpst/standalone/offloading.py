@@ -1,19 +1,32 @@
 """Networks that seldom run hold no weights between calls: accelerate fetches each layer's as it is needed."""
 
 from pathlib import Path
-from typing import Any
 
 import torch
 from accelerate import cpu_offload
-from accelerate.utils import OffloadedWeightsLoader
-from torch import nn
+from torch import Tensor, nn
+
+from ..models.weights import read_converted
+
+
+class _InFile(dict[str, Tensor]):
+    """Holds the tensors of one block at a time: to open the file for each would take a third longer."""
+
+    def __init__(self, file: Path, prefix: str, dtype: torch.dtype) -> None:
+        super().__init__()
+        self._file, self._prefix, self._dtype = file.absolute(), prefix, dtype
+
+    def __missing__(self, name: str) -> Tensor:
+        self.clear()
+        block = ".".join(name.split(".")[:-1][:3])
+        read = read_converted(self._file, f"{self._prefix}{block}.", self._dtype)
+        self.update({key.removeprefix(self._prefix): tensor for key, tensor in read.items()})
+        return read[self._prefix + name]
 
 
 def leave_in_file(network: nn.Module, file: Path, prefix: str) -> None:
     """For a CPU. The safetensors `file` has the network's tensors under `prefix`."""
-    index = {name: {"safetensors_file": file.absolute(), "weight_name": prefix + name} for name in network.state_dict()}
-    weights: Any = OffloadedWeightsLoader(index=index)
-    cpu_offload(network, torch.device("cpu"), state_dict=weights)
+    cpu_offload(network, torch.device("cpu"), state_dict=_InFile(file, prefix, next(network.parameters()).dtype))
 
 
 def leave_off_card(network: nn.Module, device: torch.device) -> None:
