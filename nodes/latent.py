@@ -36,8 +36,8 @@ class DDIMInverse(io.ComfyNode):
                 io.Combo.Input(
                     "handover",
                     options=list(get_args(Handover)),
-                    tooltip="authors is the paper's way. exact is several times slower, but sampling its noise gives "
-                    "the same picture back.",
+                    tooltip="authors is the paper's way. exact is several times slower, but with no style applied it "
+                    "reproduces the picture, where authors only comes close.",
                 ),
                 count_input(
                     "inversion_steps",

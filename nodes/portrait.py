@@ -1,15 +1,13 @@
 """Load Portrait."""
 
-import torch
 from comfy_api.latest import io
 
 from ..dgpst.errors import InputError
-from ..dgpst.imaging.images import alpha_of, size_of
 from .host import folders, painting
 from .host.drift import required
 from .host.previews import stamp
-from .host.sockets import to_image, to_mask
-from .schema import CATEGORY
+from .host.sockets import to_image, to_masks
+from .schema import CATEGORY, mask_outputs
 
 
 class LoadPortrait(io.ComfyNode):
@@ -39,8 +37,7 @@ class LoadPortrait(io.ComfyNode):
             ],
             outputs=[
                 io.Image.Output(tooltip="The picture, upright and in sRGB."),
-                io.Mask.Output(display_name="selection", tooltip="White where you painted; all white if you did not."),
-                io.Mask.Output(display_name="transparency", tooltip="White where a cut-out is transparent."),
+                *mask_outputs(),
             ],
         )
 
@@ -60,12 +57,12 @@ class LoadPortrait(io.ComfyNode):
     def execute(cls, file: str, image: str = "") -> io.NodeOutput:
         from ..dgpst.files.reading import read_picture
 
-        path = folders.input_file(file)
+        # Paste (Clipspace) puts a whole new picture where the mask editor puts its painting.
+        painted = folders.input_file(image.strip()) if image.strip() else None
+        path = painted if painted and not painting.is_painted(painted) else folders.input_file(file)
         pixels, selection = read_picture(path).pixels, None
-        if image.strip():
-            pixels, selection = painting.painted_over(pixels, folders.input_file(image.strip()))
+        if painted and painted != path:
+            pixels, selection = painting.painted_over(pixels, painted)
         elif painting.is_painted(path):
             pixels, selection = painting.split(pixels)
-        alpha, flat = alpha_of(pixels), torch.ones(1).expand(1, 1, *size_of(pixels))
-        masks = flat if selection is None else selection, 1 - (flat if alpha is None else alpha)
-        return io.NodeOutput(to_image(pixels[:, :3]), *map(to_mask, masks))
+        return io.NodeOutput(to_image(pixels[:, :3]), *to_masks(pixels, selection))

@@ -28,7 +28,7 @@ def count_input(name: str, tooltip: str) -> io.Int.Input:
 
 
 def window_inputs() -> list[io.Input]:
-    timeline = "from pure noise (0) to the finished picture (1). DGPST's sampling begins at 0.07."
+    timeline = "from pure noise (0) to the finished picture (1). Sampling starts at 0.07, so lower values act like 0."
     return [
         fraction_input("start_percent", 0.0, f"When it starts to act, {timeline}"),
         fraction_input("end_percent", 1.0, f"When it stops acting, {timeline}"),
@@ -37,8 +37,8 @@ def window_inputs() -> list[io.Input]:
 
 def instant_size_input() -> io.Int.Input:
     return size_input(
-        "How closely new colours follow fine edges, as a short side in pixels. Higher is slower, up to 2048, and 0 "
-        "uses the picture's own. The result always has the portrait's size."
+        "The resolution (short side) at which new colours are worked out, up to 2048; 0 uses the picture's own. Raise "
+        "it if colour spills over fine edges. The result always has the portrait's size."
     )
 
 
@@ -61,8 +61,8 @@ def framing_input() -> io.Combo.Input:
         "framing",
         options=["whole", "centre_crop"],
         default=DEFAULTS.framing,
-        tooltip="How much of a picture that is not square gives its look: all of it, or only the middle square, "
-        "as in the paper.",
+        tooltip="How much of a picture that is not square is looked at: all of it, or only the middle square, as in "
+        "the paper.",
     )
 
 
@@ -97,3 +97,10 @@ def dinov2_input() -> io.Combo.Input:
         tooltip="The model that recognises hair, skin and the rest. The default downloads itself once (88 MB); "
         "folders in models/dinov2 are listed too.",
     )
+
+
+def mask_outputs() -> list[io.Output]:
+    return [
+        io.Mask.Output(display_name="selection", tooltip="White where you painted; all white if you did not."),
+        io.Mask.Output(display_name="transparency", tooltip="White where a cut-out is transparent."),
+    ]

@@ -47,8 +47,7 @@ class InstantFolder(io.ComfyNode):
                 io.String.Input(
                     "save_in",
                     default="DGPST",
-                    tooltip="A folder in ComfyUI's output folder. The results go there, into a folder named like "
-                    "theirs.",
+                    tooltip="A folder in ComfyUI's output folder. Results go to save_in/folder there.",
                 ),
                 *amount_inputs(),
                 keep_complexion_input(),
@@ -58,7 +57,7 @@ class InstantFolder(io.ComfyNode):
                 io.Boolean.Input(
                     "overwrite",
                     default=False,
-                    tooltip="Also replace files that are not untouched results of an earlier run.",
+                    tooltip="Also replace your own files, and results that you have edited.",
                 ),
                 instant_size_input(),
                 dinov2_input(),

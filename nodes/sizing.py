@@ -7,8 +7,8 @@ from ..dgpst.imaging.images import to_working_size
 from ..dgpst.settings import SIZE
 from .host.drift import required
 from .host.painting import selected
-from .host.sockets import to_image
-from .schema import CATEGORY, LINKS, size_input, transparency_input
+from .host.sockets import to_image, to_masks
+from .schema import CATEGORY, LINKS, mask_outputs, size_input, transparency_input
 
 
 class WorkingSize(io.ComfyNode):
@@ -26,12 +26,13 @@ class WorkingSize(io.ComfyNode):
                 ),
                 transparency_input(),
             ],
-            outputs=[io.Image.Output(tooltip="The picture at the working size.")],
+            outputs=[io.Image.Output(tooltip="The picture at the working size."), *mask_outputs()],
             hidden=LINKS,
         )
 
     @classmethod
     @required()
     def execute(cls, image: Tensor, size: int = SIZE, transparency: Tensor | None = None) -> io.NodeOutput:
-        image, _ = selected(cls.hidden, image, "transparency", transparency, None)
-        return io.NodeOutput(to_image(to_working_size(image, size)))
+        image, selection = selected(cls.hidden, image, "transparency", transparency, None)
+        sized = to_working_size(image, size)
+        return io.NodeOutput(to_image(sized), *to_masks(sized, selection))

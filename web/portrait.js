@@ -55,6 +55,9 @@ function setUp(node) {
         picker.click();
     };
 
+    // A restart clears the server's copies.
+    api.addEventListener("reconnected", () => node.graph && refresh(false));
+
     // A saved workflow's values are in place by then, and ComfyUI has shown the file itself.
     requestAnimationFrame(() => refresh(false));
 }

@@ -21,10 +21,10 @@ from ..files.folders import namesakes, pictures_in
 from ..files.jobs import attempt, outputs
 from ..files.reading import read_picture
 from ..files.writing import write_picture
-from ..imaging.images import Size, resize, size_of, to_working_size
+from ..imaging.images import Size, check_same_frame, resize, size_of, to_working_size
 from ..models.devices import best_device
 from ..regions.labels import to_labels
-from ..settings import USUAL_NETWORKS, VARIANTS, Settings, check_size
+from ..settings import SIDE_MULTIPLE, USUAL_NETWORKS, VARIANTS, Settings, check_size
 from .engines import NEEDED, Models, check_diffusion_files, judge_source
 from .extras import require
 
@@ -51,7 +51,14 @@ def _pairs(given: Namespace) -> list[tuple[Example, Example]]:
 
 
 def _partners(contents: list[Example], candidates: list[Path], folder: Path) -> list[Path]:
-    partners = namesakes((example.picture for example in contents), candidates)
+    pictures, present = [example.picture for example in contents], set(candidates)
+    # Of pictures that share a name, the later ones have results such as a.tif.png.
+    partners = [
+        own if own.stem != picture.stem and own in present else namesake
+        for picture, own, namesake in zip(
+            pictures, outputs(pictures, folder), namesakes(pictures, candidates), strict=True
+        )
+    ]
     if None in partners:
         lone = contents[partners.index(None)].picture
         raise InputError(f"{folder} has no picture named {lone.stem} to pair with {lone}.")
@@ -87,6 +94,7 @@ def _methods(given: Namespace, contents: list[Example], models: Models, settings
 
 def _at_size(result: Tensor, size: Size, short_side: int) -> Tensor:
     """Scaled as the content was, so that an untouched picture scores as one."""
+    check_same_frame("A result", size_of(result), "its content", size, SIDE_MULTIPLE)
     return resize(to_working_size(result, 0 if size_of(result) == size else short_side)[:, :3], size)
 
 

@@ -45,5 +45,15 @@ def check_writable(folder: Path) -> None:
 def sweep(folder: Path) -> None:
     """Remove what killed runs were writing."""
     for path in folder.glob(".*.partial"):
-        if (found := _PARTIAL.fullmatch(path.name)) and not (found[1] and psutil.pid_exists(int(found[1]))):
+        if (found := _PARTIAL.fullmatch(path.name)) and not (found[1] and _may_be_writing(int(found[1]), path)):
             path.unlink(missing_ok=True)
+
+
+def _may_be_writing(process: int, path: Path) -> bool:
+    """In a container, the next run often gets the killed one's number."""
+    try:
+        return psutil.Process(process).create_time() <= path.stat().st_mtime + 1
+    except psutil.AccessDenied:
+        return True
+    except (psutil.NoSuchProcess, FileNotFoundError):
+        return False

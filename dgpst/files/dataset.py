@@ -58,9 +58,7 @@ def find_examples(folder: Path, held_out: bool = False) -> list[Example]:
     pngs = {path.stem: path for path in files if path.suffix.lower() == ".png"}
     others = {path.stem for path in files if path.suffix.lower() != ".png"}
     lone = [path for stem, path in pngs.items() if stem not in others]
-    # Reading each PNG of a large set would take long, so where the first is a photo and none has labels, all are.
-    suspects = lone if len(lone) < len(pngs) or any(map(is_label_map, lone[:1])) else []
-    if orphans := list(filter(is_label_map, suspects)):
+    if orphans := [path for path in lone if is_label_map(path, may_be_rgb=len(lone) < len(pngs))]:
         note(f"Left out {len(orphans)} label maps in {folder} whose photos are gone, such as {orphans[0].name}.")
     portraits = set(lone) - set(orphans)
     return [

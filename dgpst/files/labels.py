@@ -29,10 +29,10 @@ def read_labels(path: Path, picture: Size | None = None) -> Tensor:
     return torch.from_numpy(numbers).byte()[None, None]
 
 
-def is_label_map(path: Path) -> bool:
-    """No photo is as dark as a label map."""
+def is_label_map(path: Path, may_be_rgb: bool) -> bool:
+    """No photo is as dark as a label map. Without `may_be_rgb`, a colour file is passed over unread."""
     try:
-        read_labels(path)
-    except InputError:
+        with Image.open(path) as image:
+            return (may_be_rgb or len(image.getbands()) == 1) and read_labels(path) is not None
+    except (InputError, OSError):
         return False
-    return True

@@ -60,6 +60,8 @@ def _whole(kind: Any, folder: Path) -> Any:
     """None unless the files fill the whole network with finite weights."""
     try:
         network, report = kind.from_pretrained(folder, use_safetensors=True, output_loading_info=True)
+    except (ImportError, MemoryError):
+        raise
     except Exception:  # safetensors, JSON and transformers share no narrower class.
         return None
     sound = not report["missing_keys"] and all(weight.sum().isfinite() for weight in network.parameters())

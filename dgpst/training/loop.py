@@ -54,14 +54,14 @@ def train(recipe: Recipe, inputs: Inputs, out: Path, resume: bool, precision: Pr
     sharing = DistributedDataParallelKwargs(gradient_as_bucket_view=True, broadcast_buffers=False)
     accelerator = Accelerator(mixed_precision=_MIXED[dtype], cpu=device.type == "cpu", kwargs_handlers=[sharing])
     examples = _examples(inputs.data, recipe.stage)
-    origin = Origin.of(inputs.checkpoint, inputs.clip_vision, examples)
+    origin = Origin.of(inputs.checkpoint, inputs.clip_vision, examples, recipe.stage)
     folder = RunFolder(out, recipe, recipe.batch * recipe.accumulate * accelerator.num_processes, origin)
     state, has_weights = folder.check(resume), (out / OWN_NAME).exists()
     if state and has_weights:
         # What this stage does not train is carried on from the run itself, whatever the options now say.
         inputs = replace(inputs, weights=out)
     stage = _stage(recipe, inputs, accelerator.device, dtype, wide_range_dtype(device, precision))
-    if state and not has_weights:
+    if state:
         folder.check_passed_on(state, stage.networks.checkpoint(), bool(inputs.weights or inputs.ip_adapter))
     # No process may write to the folder before all have looked at it.
     accelerator.wait_for_everyone()
@@ -143,8 +143,7 @@ class _Run:
                 if self.board:
                     for name, value in (losses | {"seconds per step": seconds}).items():
                         self.board.add_scalar(name, value, self.step)
-                # Each process is signalled at its own moment, and all must stop after the same step.
-                if self.accelerator.reduce(torch.tensor(float(stop.is_set()), device=self.networks.device), "sum"):
+                if self._anywhere(stop.is_set()):
                     self._save()
                     self.accelerator.print(f"Saved after step {self.step}; add --resume to go on.")
                     raise KeyboardInterrupt
@@ -168,13 +167,16 @@ class _Run:
             coming = pool.submit(read, self.step)
             for step in range(self.step, total):
                 ready, coming = coming, pool.submit(read, step + 1)
-                try:
-                    batches = ready.result()
-                except InputError:
+                if self._anywhere(isinstance(ready.exception(), InputError)):
                     # A damaged picture costs none of the steps so far.
                     self._save()
-                    raise
-                yield batches
+                    self.accelerator.wait_for_everyone()
+                    raise ready.exception() or InputError("Another process met a damaged picture.")
+                yield ready.result()
+
+    def _anywhere(self, here: bool) -> bool:
+        """Whether it holds in any process. All must stop after the same step, and only the first one saves."""
+        return bool(self.accelerator.reduce(torch.tensor(float(here), device=self.networks.device), "sum"))
 
     def _update(self, batches: list[Batch]) -> dict[str, float]:
         accelerator, sums = self.accelerator, Counter[str]()

@@ -23,8 +23,10 @@ class Origin:
     pictures: list[str]
 
     @classmethod
-    def of(cls, checkpoint: str, clip_vision: Path, examples: Iterable[Example]) -> "Origin":
-        pictures = [f"{example.picture.name} {example.picture.stat().st_size}" for example in examples]
+    def of(cls, checkpoint: str, clip_vision: Path, examples: Iterable[Example], stage: int) -> "Origin":
+        """A picture is known by its name and size, and in stage 1 by its label map's too."""
+        files = ((one.picture, one.label_map if stage == 1 else None) for one in examples)
+        pictures = [" ".join(f"{file.name} {file.stat().st_size}" for file in pair if file) for pair in files]
         return cls(_model_print(checkpoint), _model_print(clip_vision), pictures)
 
     def check_continues(self, earlier: "Origin", run: Path) -> None:

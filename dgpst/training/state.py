@@ -55,8 +55,8 @@ class RunFolder:
         same = state["untrained"] == untrained_print(weights, self.recipe.stage) if "untrained" in state else were_named
         if not same:
             raise InputError(
-                f"{self.path / OWN_NAME} is gone, and with it the other stage's weights; "
-                "put it back, or give the --weights or --ip-adapter that the run began with."
+                f"{self.path / OWN_NAME} is gone or was replaced, and with it the other stage's weights; "
+                "put it back, or remove it and give the --weights or --ip-adapter that the run began with."
             )
 
     def save(self, step: int, states: dict[str, Any], weights: Checkpoint) -> None:

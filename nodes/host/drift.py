@@ -10,7 +10,7 @@ from types import ModuleType
 
 from ...dgpst.errors import InputError
 
-_COMFYUI = ("comfy", "comfy_api", "latent_preview", "nodes", "server")
+_COMFYUI = ("comfy", "comfy_api", "folder_paths", "latent_preview", "nodes", "server")
 _OURS = ("pyvips", "pillow_heif", "pywt")
 
 

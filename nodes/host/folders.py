@@ -1,6 +1,7 @@
 """Where the pack's files are in a ComfyUI installation."""
 
 import logging
+import os
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
@@ -44,9 +45,10 @@ def model_folders(kind: str, holds: Callable[[Path], bool]) -> dict[str, Path]:
     """The folders of this kind with a file that `holds` accepts, by the name that a widget shows."""
     found: dict[str, Path] = {}
     for root in folder_paths.get_folder_paths(kind):
-        files, _ = folder_paths.recursive_search(root, excluded_dir_names=[".git", "__MACOSX"])
-        for file in filter(holds, map(Path, files)):
-            found.setdefault(file.parent.as_posix(), Path(root, file.parent))
+        for folder, inner, files in os.walk(root, followlinks=True):
+            inner[:] = (name for name in inner if name not in (".git", "__MACOSX"))
+            if any(map(holds, map(Path, files))):
+                found.setdefault(Path(folder).relative_to(root).as_posix(), Path(folder))
     return dict(sorted(found.items()))
 
 
@@ -65,13 +67,18 @@ def input_pictures() -> list[str]:
 
 
 def input_folders() -> list[str]:
-    return folder_paths.get_input_subfolders()
+    inputs = Path(folder_paths.get_input_directory())
+    return sorted(
+        Path(folder, name).relative_to(inputs).as_posix() for folder, inner, _ in os.walk(inputs) for name in inner
+    )
 
 
 def input_file(name: str) -> Path:
     """ComfyUI marks a name in its output folder with `[output]`."""
     name, base = folder_paths.annotated_filepath(name)
     outputs = folder_paths.get_output_directory()
+    if base not in (None, outputs, folder_paths.get_input_directory()):
+        raise InputError(f"'{name}' is only a preview; save it, or upload it.")
     return within(Path(outputs if base == outputs else folder_paths.get_input_directory()), name)
 
 

@@ -129,7 +129,7 @@ def _source(hidden: Any, link: Any) -> dict[str, Any]:
 def _painted_file(hidden: Any, link: Any) -> Path | None:
     loader = _source(hidden, link)
     name = loader.get("inputs", {}).get("image") if loader.get("class_type", "").startswith("LoadImage") else None
-    return path if isinstance(name, str) and is_painted(path := folders.input_file(name)) else None
+    return folders.input_file(name) if isinstance(name, str) and is_painted(Path(name)) else None
 
 
 def _is_correction(hidden: Any, link: Any) -> bool:

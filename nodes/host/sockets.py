@@ -5,7 +5,7 @@ import logging
 import torch
 from torch import Tensor
 
-from ...dgpst.imaging.images import checked, in_range, paired_count, resample, size_of
+from ...dgpst.imaging.images import alpha_of, checked, in_range, paired_count, resample, size_of
 
 
 def from_image(image: Tensor, transparency: Tensor | None = None) -> Tensor:
@@ -46,3 +46,10 @@ def to_image(image: Tensor) -> Tensor:
 
 def to_mask(mask: Tensor) -> Tensor:
     return to_output(mask[:, 0])
+
+
+def to_masks(image: Tensor, selection: Tensor | None) -> tuple[Tensor, Tensor]:
+    """A picture's selection and transparency, as stock nodes take them: never blank for none, and of its size."""
+    alpha, white = alpha_of(image), image.new_ones(1).expand(1, 1, *size_of(image))
+    selection = white if selection is None else resample(selection, size_of(image))
+    return to_mask(selection), to_mask(1 - (white if alpha is None else alpha))

@@ -50,6 +50,8 @@ def test_a_killed_runs_partial_file_goes_and_no_other(photo, tmp_path):
     kept = [f".{'a' * 32}.{os.getpid()}.partial", ".download.partial", "in"]
     for name in (*kept, f".{'b' * 32}.{child.pid}.partial", f".{'c' * 32}.partial"):
         (tmp_path / name).touch()
+    (tmp_path / (earlier := f".{'d' * 32}.{os.getpid()}.partial")).touch()
+    os.utime(tmp_path / earlier, (0, 0))
     plan(photo, None, tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == kept
 

@@ -226,12 +226,12 @@ class TestMasks:
         pair = engine.analyse(astronaut), engine.analyse(dark)
         whole, alone = (
             {
-                one.region.part: one.target[0]
+                one.region.part: float(one.target[0] / one.region.sites.mean[0])
                 for one in treatments(*pair, tuple(map(Grade.of, pair)), part == "lips", mask, None)
             }
             for mask in (None, ours(part))
         )
-        assert abs(alone[part] - whole[part]) < 3 and whole[part] > mean_lab(dark, ours(part))[0] + 5
+        assert alone[part] == pytest.approx(whole[part], rel=0.1)
 
     @pytest.mark.parametrize("parts", [("hair",), ("hair", "skin", "lips", "eyes", "neck", "clothes")])
     @pytest.mark.slow

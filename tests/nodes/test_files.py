@@ -56,6 +56,8 @@ class TestLoadPortrait:
         assert torch.equal(bchw(image), torch.maximum(turned, top.flip(2))) and transparency.max() == 0
         torch.testing.assert_close(selection, top[0], atol=0.01, rtol=0)
         assert torch.equal(node("DGPST_LoadPortrait", file=painting)[1], selection)
+        pasted = node("DGPST_LoadPortrait", file="a.png", image="other.png")[0]
+        torch.testing.assert_close(bchw(pasted), 1 - small)
         with pytest.raises(ValueError, match="made on another picture"):
             node("DGPST_LoadPortrait", file="other.png", image=painting)
 

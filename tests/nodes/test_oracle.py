@@ -60,7 +60,7 @@ def test_projections(full, stages, oracle):
 
 
 def test_encode(node, full, oracle):
-    pixels = node("DGPST_WorkingSize", image=bhwc(oracle["content"]), size=0)
+    pixels, *_ = node("DGPST_WorkingSize", image=bhwc(oracle["content"]), size=0)
     oracle.check("content_latent", unit(node("VAEEncode", vae=full.vae, pixels=pixels), 0))
 
 

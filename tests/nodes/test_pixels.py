@@ -38,7 +38,7 @@ def test_load_images_mask_comes_back_as_alpha_and_half_precision_is_taken(node, 
         content_transparency=hidden,
     )
     assert torch.equal(result[..., 3], 1 - hidden)
-    small = node("DGPST_WorkingSize", image=result, size=128)
+    small, *_ = node("DGPST_WorkingSize", image=result, size=128)
     assert torch.equal(
         node("DGPST_Finish", original=bhwc(astronaut), styled=small, transparency=hidden)[..., 3], 1 - hidden
     )

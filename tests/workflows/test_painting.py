@@ -116,9 +116,12 @@ class TestLoadImage:
         [result] = editor.run(BRIEFLY | painted).saved
         assert result.shape == pair.shape and assert_right_one_changed(result, pair).max() == 0
 
-    def test_the_paper_warps_only_there(self, editor, painted, pair):
-        [warped] = editor.open(ROOT / "workflows/dgpst_paper.json").run(BRIEFLY | painted).warped
-        assert_right_one_changed(warped, pair)
+    def test_the_paper_changes_only_there_and_keeps_a_cut_outs_alpha(self, editor, files, painted, pair):
+        run = editor.open(ROOT / "workflows/dgpst_paper.json").run(BRIEFLY | painted)
+        for result in (*run.warped, *run.saved):
+            assert_right_one_changed(result, pair)
+        [result] = editor.run({"Content.image": "cut-out.png"}).saved
+        assert (result[:, 3:] - resample(files[1][:, 3:], size_of(result))).abs().mean() < 0.005
 
     def test_a_painted_correction_becomes_that_part_and_selects_nothing(self, editor, painted, pair):
         editor.open(RELEASED / "0.2.0/instant_regions.json").connect("Content", 1, "mask")
