@@ -62,6 +62,11 @@ def check_kind(name: str, value: object, kind: type) -> None:
         raise InputError(f"The {name} argument is {value!r}; give {kind.__name__}(...).")
 
 
+def check_progress(progress: object) -> None:
+    if progress is not None and not callable(progress):
+        raise InputError(f"The progress argument is {progress!r}; give a function that takes (done, total).")
+
+
 def wavelet_names() -> list[str]:
     import pywt
 

@@ -1,6 +1,7 @@
 """Whatever a programmer passes as a picture or a mask, in the core's layout."""
 
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ _WHITE = {torch.bool: 1, torch.uint8: 255, torch.uint16: 65535}
 
 def as_image(given: ImageLike, name: str, keep_grey: bool = False) -> Tensor:
     """An array may lack the batch or the channels, which may come first or last."""
-    if (picture := _as_picture(given)) is not None:
+    if (picture := as_picture(given)) is not None:
         return picture.pixels
     values = _as_floats(given, name)
     values = values[None, None] if values.ndim == 2 else values[None] if values.ndim == 3 else values
@@ -35,7 +36,8 @@ def as_mask(given: ImageLike | None, name: str) -> Tensor | None:
     """An array may be HW, BHW or B1HW. Whole numbers up to 1 count as off and on."""
     if given is None:
         return None
-    if (picture := _as_picture(given)) is not None:
+    given = np.asarray(given) if isinstance(given, Image.Image) and _is_binary(given) else given
+    if (picture := as_picture(given)) is not None:
         from .reading import mask_of
 
         return mask_of(picture)
@@ -60,13 +62,23 @@ def as_pair(
     return images["content"], images["reference"], ours, theirs, count
 
 
-def _as_picture(given: Any) -> Picture | None:
+def as_path(given: Any) -> Path:
+    if not isinstance(given, str | PathLike):
+        raise InputError(f"A file's path is needed here, and this is a {type(given).__name__}.")
+    return Path(given)
+
+
+def as_picture(given: Any) -> Picture | None:
     # libvips is loaded only for files, so the nodes that take tensors work without it.
     if isinstance(given, str | PathLike | Image.Image):
         from .reading import read_picture, read_pil
 
         return read_pil(given) if isinstance(given, Image.Image) else read_picture(given)  # pyright: ignore[reportArgumentType]
     return given if isinstance(given, Picture) else None
+
+
+def _is_binary(image: Image.Image) -> bool:
+    return image.mode == "L" and image.getextrema() == (0, 1)
 
 
 def _as_floats(given: Any, name: str, may_be_binary: bool = False) -> Tensor:

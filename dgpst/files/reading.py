@@ -16,20 +16,21 @@ from torch import Tensor
 
 from ..errors import InputError, note
 from .folders import FORMATS
+from .given import as_path
 from .metadata import Metadata, tiff_tags
 from .picture import Picture
 from .profiles import Profile, as_srgb
 
 MOST_PIXELS = 150_000_000
 _LAB, _END_OF_JPEG = 8, b"\xff\xd9"
-_P3_PRIMARIES, _HDR_TRANSFERS = 12, (16, 18)
+_REC_2020_PRIMARIES, _P3_PRIMARIES, _HDR_TRANSFERS = 9, 12, (16, 18)
 
 # The cache would keep every picture of a folder in memory, and serve a file that has since changed.
 pyvips.cache_set_max(0)
 
 
 def read_picture(path: str | Path) -> Picture:
-    path = Path(path)
+    path = as_path(path)
     if not path.is_file():
         raise InputError(f"There is no file {path}; a {FORMATS} picture is needed.")
     name: Any = os.fsencode(path)
@@ -42,9 +43,13 @@ def read_picture(path: str | Path) -> Picture:
 
 def read_pil(image: Image.Image) -> Picture:
     """As if it had been saved and read."""
-    upright: Any = ImageOps.exif_transpose(image)
     file = io.BytesIO()
-    (upright.convert("RGBA") if upright.has_transparency_data else upright).save(file, "TIFF", compression="raw")
+    try:
+        upright: Any = ImageOps.exif_transpose(image)
+        mode = "RGBA" if upright.has_transparency_data else "RGB" if upright.mode in ("YCbCr", "HSV") else upright.mode
+        upright.convert(mode).save(file, "TIFF", compression="raw")
+    except (OSError, ValueError) as error:
+        raise _damaged("The PIL image", error) from error
     return _read(file, lambda: pyvips.Source.new_from_memory(file.getvalue()), "The PIL image")
 
 
@@ -62,15 +67,15 @@ def _read(file: BinaryIO, source: Callable[[], Any], name: str) -> Picture:
     notes: list[str] = []
     try:
         file.seek(0)
-        is_heic = pillow_heif.get_file_mimetype(file).startswith("image/hei")
-        image = _heic(file, name) if is_heic else _decoded(file, source(), name)
+        kind = pillow_heif.get_file_mimetype(file)
+        if kind == "image/avif-sequence":
+            raise _animation(name)
+        image = _heic(file, name) if kind.startswith("image/hei") else _decoded(file, source(), name)
+        image = _with_coded_colours(image, file, kind, name)
         if image.get_n_pages() > 1:
             notes.append(f"{name} holds {image.get_n_pages()} pictures; only the first is used.")
-        try:
-            metadata = Metadata.of(image, file)
-        except Exception:  # Pillow's parsers and XML's share no narrower class.
-            metadata = None
-            notes.append(f"{name} has damaged metadata, which the result will lack.")
+        metadata, damaged = Metadata.of(image, file)
+        notes.extend(f"{name} has damaged {part} metadata, which the result will lack." for part in damaged)
         image = _as_integers(_without_extra_channels(image, file, name, notes), name, notes).autorot()
         bits = 8 if image.format == "uchar" else 16
         profile = Profile.of(image)
@@ -90,6 +95,16 @@ def _damaged(name: str, reason: object) -> InputError:
     return InputError(f"{name} is damaged or not a picture ({reason}); save it as {FORMATS}.")
 
 
+def _animation(name: str) -> InputError:
+    return InputError(f"{name} is an animation; save its frames as separate pictures, or load it as a video.")
+
+
+def _png_head(file: BinaryIO) -> bytes:
+    """The chunks before the pixels."""
+    file.seek(0)
+    return file.read(1 << 16).partition(b"IDAT")[0] if file.read(4) == b"\x89PNG" else b""
+
+
 def _check_size(name: str, width: int, height: int) -> None:
     if width * height > MOST_PIXELS:
         raise InputError(f"{name} is {width}x{height}; the most is {MOST_PIXELS // 10**6} megapixels.")
@@ -104,13 +119,8 @@ def _decoded(file: BinaryIO, source: Any, name: str) -> Any:
         return _eight_bit_lab(file, name)
     _check_size(name, image.width, image.height)
     loader = image.get("vips-loader")
-    file.seek(0)
-    if loader.startswith("png"):
-        animated = b"acTL" in file.read(1 << 16).partition(b"IDAT")[0]
-    else:
-        animated = loader.startswith(("gif", "webp")) and image.get_n_pages() > 1
-    if animated:
-        raise InputError(f"{name} is an animation; save its frames as separate pictures, or load it as a video.")
+    if b"acTL" in _png_head(file) or (loader.startswith(("gif", "webp")) and image.get_n_pages() > 1):
+        raise _animation(name)
     try:
         return image.copy_memory()
     except pyvips.Error:
@@ -136,24 +146,36 @@ def _heic(file: BinaryIO, name: str) -> Any:
     try:
         heic = pillow_heif.open_heif(file, convert_hdr_to_8bit=False)
         _check_size(name, *heic.size)
-        nclx = heic.info.get("nclx_profile", {})
-        if nclx.get("transfer_characteristics") in _HDR_TRANSFERS:
-            raise InputError(f"{name} is an HDR picture; export it for a standard display first.")
-        image: Any = pyvips.Image.new_from_array(np.asarray(heic), interpretation="auto").copy(
-            xres=72 / 25.4, yres=72 / 25.4
-        )
+        image: Any = pyvips.Image.new_from_array(np.asarray(heic), interpretation="auto")
     except InputError:
         raise
     except (ValueError, EOFError, SyntaxError, RuntimeError) as error:
         raise _damaged(name, str(error).strip()) from error
-    if nclx.get("color_primaries") == _P3_PRIMARIES:
-        image.set_type(pyvips.GValue.blob_type, "icc-profile-data", pyvips.Image.profile_load("p3"))
     for key, field in (("icc_profile", "icc-profile-data"), ("exif", "exif-data"), ("xmp", "xmp-data")):
         if heic.info.get(key):
             image.set_type(pyvips.GValue.blob_type, field, heic.info[key])
     # The EXIF tag only repeats the turn that libheif has made.
     image.remove("orientation")
     image.set_type(pyvips.GValue.gint_type, "n-pages", len(heic))
+    return image
+
+
+def _with_coded_colours(image: Any, file: BinaryIO, kind: str, name: str) -> Any:
+    """HEIC, AVIF and PNG may name their colours by the numbers of ITU-T H.273, in place of a profile."""
+    file.seek(0)
+    if kind:
+        nclx = pillow_heif.open_heif(file).info.get("nclx_profile", {})
+        primaries, transfer = nclx.get("color_primaries"), nclx.get("transfer_characteristics")
+    else:
+        primaries, transfer = _png_head(file).partition(b"\0\0\0\4cICP")[2][:2] or (None, None)
+    if transfer in _HDR_TRANSFERS:
+        raise InputError(f"{name} is an HDR picture; export it for a standard display first.")
+    if image.get_typeof("icc-profile-data") or primaries not in (_P3_PRIMARIES, _REC_2020_PRIMARIES):
+        return image
+    if primaries == _REC_2020_PRIMARIES:
+        raise InputError(f"{name} has Rec. 2020 colours and no profile; export it with one, or as sRGB.")
+    image = image.copy()
+    image.set_type(pyvips.GValue.blob_type, "icc-profile-data", pyvips.Image.profile_load("p3"))
     return image
 
 

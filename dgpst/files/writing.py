@@ -7,9 +7,9 @@ import numpy as np
 import pyvips
 from torch import Tensor
 
-from ..errors import InputError
+from ..errors import InputError, note
 from .atomic import replacing
-from .given import ImageLike, as_image
+from .given import ImageLike, as_image, as_path, as_picture
 from .picture import Picture
 
 WRITE_SUFFIXES = {
@@ -23,6 +23,8 @@ WRITE_SUFFIXES = {
 """With libvips' options for each."""
 _JPEG, _TIFF = (".jpg", ".jpeg"), (".tif", ".tiff")
 _ROWS = 256
+_JPEG_XMP = 60_000
+"""Bytes."""
 
 
 def check_format(path: Path, has_alpha: bool = False) -> None:
@@ -44,9 +46,10 @@ def write_picture(
 
     It takes its depth, colour profile and metadata from `source`, the picture that it was made from.
     """
-    source = pixels if source is None and isinstance(pixels, Picture) else source
-    data = encoded(Path(path), as_image(pixels, "picture", keep_grey=True), bits, source, keep_location)
-    with replacing(Path(path)) as partial:
+    path, picture = as_path(path), as_picture(pixels)
+    pixels = as_image(picture or pixels, "picture", keep_grey=True)
+    data = encoded(path, pixels, bits, picture if source is None else source, keep_location)
+    with replacing(path) as partial:
         partial.write_bytes(data)
 
 
@@ -74,13 +77,19 @@ def encoded(path: Path, pixels: Tensor, bits: int | None, source: Picture | None
         image = image.copy()
         for name in image.get_fields():
             image.remove(name)
-        image = metadata.attached(image, keep_location) if metadata else image
+        image = metadata.attached(image, keep_location, with_xmp=suffix != ".png") if metadata else image
         if profile:
             image.set_type(pyvips.GValue.blob_type, "icc-profile-data", profile.data)
         data = image.write_to_buffer(suffix, **WRITE_SUFFIXES[suffix])
     except pyvips.Error as error:
         raise InputError(f"{path} could not be written ({' '.join(str(error).split())}).") from error
-    return metadata.added_to_tiff(data, keep_location) if metadata and suffix in _TIFF else data
+    if metadata is None:
+        return data
+    if suffix in _JPEG and len(metadata.xmp.get(keep_location, b"")) > _JPEG_XMP:
+        note(f"{path} lacks the picture's XMP, which is more than a JPEG holds; a .png or .tif would keep it.")
+    if suffix == ".png":
+        return metadata.added_to_png(data, keep_location)
+    return metadata.added_to_tiff(data, keep_location) if suffix in _TIFF else data
 
 
 def _as_vips(pixels: Tensor, bits: int) -> Any:

@@ -6,7 +6,10 @@ from torch import Tensor
 
 from .images import size_of
 
-BLACK = 0.05
+BLACK = 0.08
+"""Video's black is 16 of 255."""
+_LIT = 0.05
+"""Above the bars' black, as a share of the picture's brightest."""
 _SAMPLES = 256
 
 
@@ -30,14 +33,23 @@ def without_bars(image: Tensor) -> Tensor:
 def _between(planes: Tensor) -> slice:
     """Bars come in pairs of about one thickness and end in a straight edge. A black backdrop does neither."""
     whole, planes = slice(0, planes.shape[1]), planes[..., :: 1 + planes.shape[2] // _SAMPLES]
-    if planes[:, [0, -1]].max() > BLACK:
+    if (outermost := planes[:, [0, -1]]).max() > BLACK:
         return whole
-    lit = (planes.amax(0) > BLACK).float().mean(1)
+    lit = (planes.amax(0) > outermost.median() + _LIT * planes.max()).float().mean(1)
     # JPEG rings a little into a bar.
     lines = (lit > 0.1).nonzero()[:, 0].tolist()
     if not lines:
         return whole
-    start, stop, length = lines[0], lines[-1] + 1, len(lit)
-    paired = abs(start - (length - stop)) <= 0.02 * length + 1
-    straight = min(lit[start : start + 2].max(), lit[max(0, stop - 2) : stop].max()) > 0.4
-    return slice(start, stop) if paired and straight else whole
+    # A subtitle may make one bar seem thinner.
+    thickness = max(lines[0], len(lit) - 1 - lines[-1])
+    before, after = _bar(lit, thickness), _bar(lit.flip(0), thickness)
+    return slice(before, len(lit) - after) if before and after and before + after < len(lit) else whole
+
+
+def _bar(lit: Tensor, about: int) -> int:
+    """How many of the first lines are a bar of about this thickness, given the share of each line that is lit."""
+    slack = 1 + len(lit) // 50
+    for end in range(max(1, about - slack), min(about + slack + 1, len(lit))):
+        if lit[end - 1] <= 0.1 < lit[end] and lit[end : end + 2].max() > 0.4 and lit[:end].mean() < 0.2:
+            return end
+    return 0

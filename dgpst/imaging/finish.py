@@ -39,6 +39,7 @@ def finish(
     return results
 
 
+@torch.inference_mode(False)
 def empty_results(original: Tensor, count: int) -> Tensor:
     """Channels last, the order that files and ComfyUI keep, so that handing a large result on copies nothing."""
     return original.new_empty(count, *size_of(original), original.shape[1]).movedim(-1, 1)

@@ -14,7 +14,19 @@ from ..memo import Memo, digest
 from ..models.devices import chosen_device
 from ..regions.finder import RegionFinder
 from ..regions.head import PIXELS_PER_CELL
-from ..settings import DINOV2, FULL, INSTANT_FIT, SIZE, Amounts, Precision, Progress, check_kind, check_size
+from ..regions.parts import CHANNELS
+from ..settings import (
+    DINOV2,
+    FULL,
+    INSTANT_FIT,
+    SIZE,
+    Amounts,
+    Precision,
+    Progress,
+    check_kind,
+    check_progress,
+    check_size,
+)
 from . import solve
 from .portrait import Portrait
 from .steady import steadied
@@ -42,6 +54,7 @@ class InstantEngine:
     def analyse(self, image: ImageLike, size: int = SIZE, regions: Tensor | None = None) -> Portrait:
         """One picture. `regions` replaces those that the engine would find itself."""
         check_size(size)
+        _check_regions(regions)
         image = as_image(image, "picture")
         if len(image) > 1:
             raise InputError(f"This is a batch of {len(image)}; analyse one picture at a time.")
@@ -83,12 +96,14 @@ class InstantEngine:
         The reference may be what `analyse` gave, which spares holding its pixels.
         """
         check_kind("amounts", amounts, Amounts)
+        check_progress(progress)
+        _check_regions(content_regions, reference_regions)
         analysed, pixels = (reference, reference.image) if isinstance(reference, Portrait) else (None, reference)
         content, references, mask, lends, _ = as_pair(content, pixels, content_mask, reference_mask)
         batches = {"content": content, "reference": references, "content_mask": mask, "reference_mask": lends}
         count = paired_count(**batches, content_regions=content_regions, reference_regions=reference_regions)
         if amounts.none:
-            return content.expand(count, -1, -1, -1).clone()
+            return empty_results(content, count).copy_(content)
         if analysed is None and paired_count(reference=references, regions=reference_regions) == 1:
             analysed = self.analyse(references, size, reference_regions)
         lacking: list[list[str]] = []
@@ -113,3 +128,9 @@ class InstantEngine:
                 "choose another, or mask an area on both pictures to take its colour from there."
             )
         return results
+
+
+def _check_regions(*given: Tensor | None) -> None:
+    for regions in given:
+        if regions is not None and not (isinstance(regions, Tensor) and regions.shape[1:-2] == (len(CHANNELS),)):
+            raise InputError(f"Regions are a tensor of (batch, {len(CHANNELS)}, height, width), as a Portrait's are.")

@@ -4,18 +4,19 @@ import torch
 from torch import Tensor
 
 from ..imaging.colour import from_linear, to_linear
-from ..imaging.images import alpha_of
+from .portrait import Portrait
 
 UNDEREXPOSED = (0.6, 0.75)
 """A picture whose highlights stay below the first of these sRGB values is underexposed; above the second, it is not."""
+USUAL_HIGHLIGHTS = 0.9
 MOST_GAIN = 32.0
 
 
-def highlights(image: Tensor) -> float:
+def highlights(portrait: Portrait, mask: Tensor | None = None) -> float:
     """The sRGB value that only the brightest two-hundredth of what shows exceeds."""
-    image = image[..., :: 1 + image.shape[2] // 128, :: 1 + image.shape[3] // 128]
-    alpha, values = alpha_of(image), image[0, :3].amax(0)
-    values = values.flatten() if alpha is None else values[alpha[0, 0] > 0.5]
+    image, visible = portrait.image, portrait.visible(mask)
+    some = (0, slice(None), *(slice(None, None, 1 + side // 128) for side in image.shape[2:]))
+    values = image[some][:3].amax(0)[visible[some][0] > 0.5]
     return float(values.quantile(0.995)) if len(values) else 1.0
 
 
@@ -27,6 +28,4 @@ def gain_towards(own: float, wanted: float) -> float:
 
 
 def brightened(image: Tensor, gain: float) -> Tensor:
-    if gain == 1:
-        return image
-    return torch.cat([from_linear((gain * to_linear(image[:, :3])).clamp(max=1)), image[:, 3:]], dim=1)
+    return from_linear((gain * to_linear(image)).clamp(0, 1))

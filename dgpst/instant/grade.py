@@ -12,8 +12,6 @@ from .portrait import Portrait
 NATURAL_SKIN = ((9.0, 11.0), (21.0, 26.0))
 """Under white light, skin of any complexion has its mean (a, b) near the line between these two."""
 NATURAL_SLACK = 4.0
-FACE_SELECTED = 0.1
-"""A mask with this share of the skin holds a face, if only one of a group; with less, it merely grazes one."""
 MONOCHROME = (2.0, 4.0)
 """The spread of chroma below which a picture is grey or toned, and above which it is in colour."""
 
@@ -53,9 +51,7 @@ class Grade:
 
         Its darkest and lightest are not the picture's black and white, and without a face it shows no cast either.
         """
-        skin = reference.regions[:, indices("skin")]
-        selected, whole = reference.area(torch.cat([skin * reference.visible(mask), skin], dim=1)).tolist()
-        if selected < max(1.0, FACE_SELECTED * whole):
+        if not reference.selects_face(mask):
             return self
         return replace(Grade.of(reference, mask), black=self.black, white=self.white)
 

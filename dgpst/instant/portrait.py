@@ -11,10 +11,12 @@ from ..imaging.images import Size, alpha_of, product, resample, size_of
 from ..imaging.smoothing import EdgeAware
 from ..models.dino import WIDTH
 from ..models.features import descriptors
-from ..regions.parts import FACE
+from ..regions.parts import FACE, indices
 
 SNAP_REACH = 4
 SNAP_EDGE = 3.0
+FACE_SELECTED = 0.1
+"""A mask with this share of the skin holds a face, if only one of a group; with less, it merely grazes one."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,13 @@ class Portrait:
     def area(self, shares: Tensor) -> Tensor:
         """How many cells each channel covers."""
         return shares.mean((0, 2, 3)) * len(self.descriptors)
+
+    def selects_face(self, mask: Tensor | None) -> bool:
+        if mask is None:
+            return True
+        skin = self.regions[:, indices("skin")]
+        selected, whole = self.area(torch.cat([skin * self.visible(mask), skin], dim=1)).tolist()
+        return selected >= max(1.0, FACE_SELECTED * whole)
 
     def face_cells(self) -> float:
         return float(self.area(self.regions[:, FACE]).sum())

@@ -10,7 +10,7 @@ from ..imaging.colour import from_lab, to_lab
 from ..imaging.images import resample, size_of
 from ..imaging.smoothing import EdgeAware, box
 from . import curves
-from .exposure import brightened, gain_towards, highlights
+from .exposure import USUAL_HIGHLIGHTS, brightened, gain_towards, highlights
 from .grade import Grade
 from .portrait import Portrait
 from .rules import Treatment, treatments, unmatched
@@ -31,14 +31,32 @@ def styled(
     reference_mask: Tensor | None = None,
 ) -> tuple[Tensor, list[str]]:
     """The content's small picture in the reference's look; and its parts, if the reference has none of them."""
-    if not keep_complexion and reference_mask is None:
-        gain = gain_towards(highlights(content.image), highlights(reference.image))
-        content = content if gain == 1 else replace(content, lab=to_lab(brightened(content.image, gain)[:, :3]))
+    own, lends_exposure = highlights(content), reference.selects_face(reference_mask)
+    gain = gain_towards(own, highlights(reference, reference_mask) if lends_exposure else USUAL_HIGHLIGHTS)
+    if gain == 1:
+        return _solved(content, reference, keep_complexion, content_mask, reference_mask)
+    bright = brightened(content.image[:, :3], gain)
+    result, lacked = _solved(
+        replace(content, lab=to_lab(bright)), reference, keep_complexion, content_mask, reference_mask
+    )
+    if lends_exposure and content.selects_face(content_mask):
+        return result, lacked
+    # The face keeps its exposure, and beside it a brightened part would glow.
+    return (content.image[:, :3] + brightened(result, 1 / gain) - brightened(bright, 1 / gain)).clamp(0, 1), lacked
+
+
+def _solved(
+    content: Portrait,
+    reference: Portrait,
+    keep_complexion: bool,
+    content_mask: Tensor | None,
+    reference_mask: Tensor | None,
+) -> tuple[Tensor, list[str]]:
     own = Grade.of(content)
     grades = own, Grade.of(reference) if reference_mask is None else own.lent_by(reference, reference_mask)
     decided = treatments(content, reference, grades, keep_complexion, content_mask, reference_mask)
     if not decided:
-        return content.image[:, :3], []
+        return from_lab(content.lab), []
     lab, ends = content.lab, grades[0].ends(grades[1])
     shares = torch.cat([one.region.share for one in decided], dim=1) + 1e-6
     known = shares.sum(1, keepdim=True)

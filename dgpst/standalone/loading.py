@@ -125,7 +125,7 @@ def _adapter(weights: Weights) -> Adapter:
 
 def _clip_vision(path: Path, adapter: Adapter | None, dtype: torch.dtype, on_disk: bool) -> Any:
     """CLIP, or for weights of one's own, any vision transformer in a transformers folder."""
-    config = json.loads((path / "config.json").read_text()) if (path / "config.json").is_file() else _VIT_H
+    config = json.loads((path / "config.json").read_bytes()) if (path / "config.json").is_file() else _VIT_H
     is_clip = "patch_size" not in config or config.get("model_type", "clip").startswith("clip")
     file = path / "model.safetensors" if path.is_dir() else path
     width = clip_width(file) if is_clip else config["hidden_size"]
@@ -156,7 +156,7 @@ def _check_stable_diffusion(checkpoint: str | Path, sd_config: Path | None) -> N
     if path.is_dir():
         if not (path / "model_index.json").is_file():
             raise InputError(f"{path} has no model_index.json, so it is not a diffusers folder; {SD_REMEDY}")
-        kind = json.loads((path / "model_index.json").read_text())["_class_name"]
+        kind = json.loads((path / "model_index.json").read_bytes())["_class_name"]
         if "XL" in kind or not kind.startswith("StableDiffusion"):
             raise InputError(f"{path} holds a {kind}; {SD_REMEDY}")
     elif path.is_file():

@@ -19,7 +19,7 @@ from ..imaging.finish import finish
 from ..imaging.images import item, only, to_working_size
 from ..memo import Memo, digest
 from ..models.devices import chosen_device
-from ..settings import DEFAULTS, FULL, Amounts, Precision, Progress, Settings, check_kind
+from ..settings import DEFAULTS, FULL, Amounts, Precision, Progress, Settings, check_kind, check_progress
 from .loading import load_networks
 from .networks import Networks
 from .tuning import tuned
@@ -110,6 +110,7 @@ class DiffusionEngine:
     ) -> Tensor:
         """The decoded picture at the working size, on the content's device."""
         check_kind("settings", settings, Settings)
+        check_progress(progress)
         content, reference, content_mask, reference_mask, count = as_pair(
             content, reference, content_mask, reference_mask
         )

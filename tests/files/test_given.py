@@ -47,6 +47,7 @@ def test_a_pil_image_is_turned_upright(tmp_path):
         ON.byte() * 255,
         ON.numpy()[..., None],
         Image.fromarray(ON.numpy()),
+        Image.fromarray(ON.byte().numpy()),
     ],
 )
 def test_masks(given):
@@ -103,3 +104,18 @@ def test_an_engine_takes_them_all(engine, tmp_path):
     ):
         with pytest.raises(InputError):
             mistake()
+
+
+@pytest.mark.parametrize("mode", ["YCbCr", "HSV"])
+def test_a_pil_image_in_another_colour_model(mode):
+    assert (as_image(Image.fromarray(LEVELS.numpy()).convert(mode), "picture") - IMAGE).abs().mean() < 0.01
+
+
+def test_what_is_no_path_and_a_pil_image_cut_short_are_named(tmp_path):
+    write_picture(file := tmp_path / "a.png", IMAGE)
+    for call in (lambda: read_picture(Image.open(file)), lambda: write_picture(IMAGE, file)):
+        with pytest.raises(InputError, match="path is needed"):
+            call()
+    file.write_bytes(file.read_bytes()[:-150])
+    with pytest.raises(InputError, match="PIL image is damaged"):
+        as_image(Image.open(file), "picture")

@@ -109,3 +109,72 @@ def test_alpha_that_hides_nothing_goes_into_a_jpeg_and_other_alpha_is_refused(tm
     assert read_picture(tmp_path / "a.jpg").pixels.min() == 1
     with pytest.raises(InputError, match="has transparency"):
         write_picture(tmp_path / "a.jpg", seeded(1, 4, 8, 8))
+
+
+def test_other_programs_find_the_xmp_of_a_png(tmp_path):
+    write_picture(tmp_path / "b.png", credited(tmp_path / "a.jpg"))
+    assert b"<dc:rights>A &amp; B</dc:rights>" in Image.open(tmp_path / "b.png").info["xmp"]
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_iptc_is_kept_as_xmp(tmp_path, suffix):
+    said = [(110, b"Caf\xe9 <&> Press"), (55, b"20260504"), (25, b"red"), (25, b"hat"), (90, b"Bath")]
+    records = b"".join(bytes([28, 2, record, 0, len(text)]) + text for record, text in said)
+    segment = b"Photoshop 3.0\x008BIM\4\4\0\0" + len(records).to_bytes(4, "big") + records
+    Image.new("RGB", (8, 8)).save(
+        tmp_path / "a.jpg", extra=b"\xff\xed" + (len(segment) + 2).to_bytes(2, "big") + segment
+    )
+    write_picture(tmp_path / f"b{suffix}", read_picture(tmp_path / "a.jpg"))
+    xmp = Image.open(tmp_path / f"b{suffix}").info["xmp"].decode()
+    assert all(f">{text}<" in xmp for text in ("Café &lt;&amp;&gt; Press", "2026-05-04", "red", "hat"))
+    assert "Bath" not in xmp
+
+
+def test_damaged_xmp_costs_only_itself(tmp_path):
+    credited(file := tmp_path / "a.jpg")
+    file.write_bytes(file.read_bytes().replace(b"&amp;", b"& and"))
+    write_picture(tmp_path / "b.jpg", source := read_picture(file))
+    result = Image.open(tmp_path / "b.jpg")
+    assert "damaged XMP" in source.notes[0]
+    assert (result.getexif()[Base.Copyright], result.info["dpi"]) == ("(c) 2026", (300, 300))
+
+
+def test_xmp_that_a_jpeg_cannot_hold_is_named(tmp_path, caplog):
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.webp", xmp=XMP.replace(b"A &amp; B", b"x" * 70_000))
+    write_picture(tmp_path / "b.jpg", read_picture(tmp_path / "a.webp"))
+    assert "more than a JPEG holds" in caplog.text
+
+
+@pytest.mark.parametrize("dpi", [None, 300])
+@pytest.mark.parametrize("suffix", [".webp", ".avif", ".tif"])
+def test_dpi_that_only_exif_gives_or_nothing_does(tmp_path, suffix, dpi):
+    exif = Image.Exif()
+    exif.update({Base.XResolution: dpi, Base.YResolution: dpi, Base.ResolutionUnit: 2} if dpi else {})
+    Image.new("RGB", (16, 16)).save(tmp_path / f"a{suffix}", exif=exif)
+    write_picture(tmp_path / "b.jpg", read_picture(tmp_path / f"a{suffix}"))
+    assert Image.open(tmp_path / "b.jpg").info["dpi"] == (dpi or 72,) * 2
+
+
+def test_a_big_tiff_has_its_credit_and_no_alpha_from_a_saved_selection(tmp_path):
+    Image.new("RGBX", (8, 8), (9, 9, 9, 0)).save(tmp_path / "a.tif", big_tiff=True, artist="Ann")
+    write_picture(tmp_path / "b.png", tmp_path / "a.tif")
+    result = Image.open(tmp_path / "b.png")
+    assert (result.mode, result.getexif()[Base.Artist]) == ("RGB", "Ann")
+    (tmp_path / "a.tif").write_bytes(b"II*\0")
+    with pytest.raises(InputError, match="damaged"):
+        read_picture(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("suffix", [".png", ".avif"])
+def test_colours_that_are_named_by_number(tmp_path, suffix):
+    def read(primaries, transfer):
+        chunks, file = PngImagePlugin.PngInfo(), tmp_path / f"a{suffix}"
+        chunks.add(b"cICP", bytes([primaries, transfer, 0, 1]))
+        Image.new("RGB", (16, 16), (180, 100, 80)).save(file, pnginfo=chunks)
+        file.write_bytes(file.read_bytes().replace(b"nclx\0\1\0\x0d", b"nclx" + bytes([0, primaries, 0, transfer])))
+        return read_picture(file).pixels[0, :, 0, 0] * 255
+
+    assert read(1, 13).tolist() == pytest.approx([180, 100, 80], abs=2)
+    assert read(12, 13).tolist() == pytest.approx([193, 95, 74], abs=2)
+    with pytest.raises(InputError, match="HDR"):
+        read(9, 16)

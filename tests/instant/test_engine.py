@@ -161,11 +161,38 @@ def test_black_bars_stay_black_and_a_black_backdrop_is_no_bar(engine, astronaut,
     assert size_of(head[..., inside_bars(head)[0], inside_bars(head)[1]]) == size_of(head)
 
 
-@pytest.mark.parametrize("stops", [2, 3])
+@pytest.mark.parametrize(("black", "gain", "subtitle"), [(16 / 255, 1, 0), (0, 0.2, 0), (0, 1, 1)])
+def test_bars_of_video_black_around_a_dim_picture_and_under_a_subtitle(astronaut, black, gain, subtitle):
+    framed = F.pad(astronaut * gain, (0, 0, 70, 70), value=black)
+    framed[..., 600:620, 100:400:2] += subtitle
+    assert inside_bars(framed) == (slice(70, 582), slice(0, 512))
+
+
+def underexposed(image, stops):
+    return (from_linear(to_linear(image) / 2**stops) * 255).round() / 255
+
+
+@pytest.mark.parametrize(
+    ("stops", "options"), [(2, {}), (3, {}), (3, {"keep_complexion": True}), (3, {"reference_mask": torch.ones(8, 8)})]
+)
 @pytest.mark.slow
-def test_an_underexposed_copy_comes_back(engine, hopper, stops):
-    dark = (from_linear(to_linear(hopper) / 2**stops) * 255).round() / 255
-    assert cie76(engine.transfer(dark, hopper), hopper).mean() < 1.5
+def test_an_underexposed_copy_comes_back(engine, hopper, stops, options):
+    assert cie76(engine.transfer(underexposed(hopper, stops), hopper, **options), hopper).mean() < 1.5
+
+
+@pytest.mark.slow
+def test_a_part_of_an_underexposed_face_does_not_glow(engine, astronaut, ours):
+    dark = underexposed(astronaut, 3)
+    result = engine.transfer(dark, astronaut, content_mask=ours("lips"))
+    assert (mean_lab(result, ours("lips")) - mean_lab(dark, ours("lips"))).norm() < 3
+
+
+@pytest.mark.slow
+def test_a_result_can_be_edited_in_place_and_wrong_arguments_are_named(engine, astronaut, hopper, styled):
+    assert not styled.is_inference()
+    for wrong in ({"progress": True}, {"content_regions": torch.zeros(8, 8)}):
+        with pytest.raises(InputError, match=r"progress|Regions"):
+            engine.transfer(astronaut, hopper, **wrong)
 
 
 @pytest.mark.slow
