@@ -57,11 +57,12 @@ class Metadata:
         older = salvaged("IPTC", lambda: _older(image, file), dict)
         exif = salvaged("EXIF", lambda: _exif(_tags(image, file), older), lambda: _exif(Image.Exif(), older))
         packets = salvaged("XMP", lambda: kept_xmp(_field(image, "xmp-data"), older), lambda: kept_xmp(None, older))
-        resolution = (image.xres, image.yres)
+        across, down = image.xres, image.yres
         # libvips gives one pixel to the millimetre where it finds none, and does not look in every format's EXIF.
-        if resolution == (1, 1):
-            resolution = (72 / 25.4, 72 / 25.4) if "EXIF" in damaged else _resolution(_tags(image, file))
-        return cls(resolution[::-1] if (_field(image, "orientation") or 1) > 4 else resolution, exif, packets), damaged
+        if across == down == 1:
+            across, down = _resolution(Image.Exif() if "EXIF" in damaged else _tags(image, file))
+        sideways = (_field(image, "orientation") or 1) > 4
+        return cls((down, across) if sideways else (across, down), exif, packets), damaged
 
     def attached(self, image: Any, keep_location: bool, with_xmp: bool) -> Any:
         image = image.copy()

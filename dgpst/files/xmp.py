@@ -47,5 +47,5 @@ def _rewritten(packet: bytes, added: str, located: bool) -> bytes:
             element.removeAttribute(name)
         if added and element.localName == "RDF":
             description = minidom.parseString(f'<rdf:Description rdf:about="" {_NAMESPACES}>{added}</rdf:Description>')
-            element.appendChild(description.childNodes[0])
+            element.appendChild(description.getElementsByTagName("rdf:Description")[0])
     return "".join(child.toxml() for child in document.childNodes).encode()
