@@ -66,6 +66,7 @@ def _transfer(transfer: argparse.ArgumentParser, example: bool = False) -> None:
     add("--control-strength", type=float, metavar="S", help=f"default {DEFAULTS.control_strength}; 0.4 for sketches")
     add("--unwarped", action="store_true", help="style from the reference as it is, for another domain")
     add("--raw", action="store_true", help="write the decoded picture at the working size, as the paper does")
+    add("--whole-frame", action="store_true", help="work on the whole picture, even if the face is small")
     _networks(transfer)
 
 
