@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from ..errors import InputError
+from ..models.installation import PACK, pip_line
 from .arguments import parser
 
 
@@ -18,9 +19,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Imported late, so that --help and a mistyped option answer without loading torch.
     module = "commands" if arguments.command in ("transfer", "regions") else arguments.command
     try:
+        if "device" in arguments:
+            arguments.device = import_module(".device", __name__).announced_device(arguments.device)
         return getattr(import_module(f".{module}", __name__), arguments.command)(arguments)
     except (InputError, OSError) as error:
         print(f"dgpst: {error}", file=sys.stderr)
+        return 1
+    except ModuleNotFoundError as error:
+        if PACK is None:
+            raise
+        print(
+            f"dgpst: This Python lacks {error.name}. If it is ComfyUI's, "
+            f"run `{pip_line('install', '-r', PACK / 'requirements.txt')}`; otherwise `{pip_line('install', PACK)}`.",
+            file=sys.stderr,
+        )
         return 1
     except KeyboardInterrupt:
         return 130

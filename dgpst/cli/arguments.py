@@ -72,8 +72,13 @@ def _transfer(transfer: argparse.ArgumentParser, example: bool = False) -> None:
 
 def _models(models: argparse.ArgumentParser) -> None:
     models.add_argument("--fetch", nargs="*", metavar="NAME", help="download these, or all that are missing")
+    models.add_argument(
+        "--extra-model-paths-config", type=Path, nargs="+", default=[], metavar="FILE", help="as ComfyUI takes it"
+    )
     add = models.add_mutually_exclusive_group().add_argument
-    add("--comfyui", type=Path, metavar="DIR", help="default: COMFYUI_PATH, or the ComfyUI around this folder")
+    add(
+        "--comfyui", type=Path, metavar="DIR", help="ComfyUI's folder or base folder; default: the one around this pack"
+    )
     add("--models-dir", type=Path, metavar="DIR", help="laid out like ComfyUI's; default without ComfyUI: ./models")
 
 
@@ -97,7 +102,7 @@ def _train(train: argparse.ArgumentParser) -> None:
     _diffusion_files(group, required=True, weights_in=start)
     start.add_argument("--ip-adapter", type=Path, metavar="FILE", help="start from the full-face IP-Adapter")
     _judges(group, "lpips")
-    _precision(group)
+    _hardware(group)
 
     add = train.add_argument_group("recipe; the defaults are the paper's").add_argument
     add("--steps", type=int, metavar="N", help=f"default: {PAPER_STEPS[1]} in stage 1, {PAPER_STEPS[2]} in stage 2")
@@ -141,7 +146,7 @@ def _networks(command: argparse.ArgumentParser) -> Any:
     group = command.add_argument_group("networks")
     group.add_argument("--dinov2", default=DINOV2, metavar="DIR|HUB_ID", help="default: %(default)s")
     group.add_argument("--parser", metavar="DIR|HUB_ID", help="a SegFormer face parser, for the built-in regions")
-    _precision(group)
+    _hardware(group)
     return group
 
 
@@ -157,5 +162,6 @@ def _overwrite(command: argparse.ArgumentParser) -> None:
     command.add_argument("--overwrite", action="store_true", help="replace a NAME.png that is not an earlier result")
 
 
-def _precision(group: Any) -> None:
+def _hardware(group: Any) -> None:
+    group.add_argument("--device", default="auto", metavar="NAME", help="cpu, cuda, cuda:N or mps; auto: a GPU, if any")
     group.add_argument("--precision", choices=get_args(Precision), default="auto", help="auto: half where it is faster")

@@ -11,7 +11,6 @@ from torch import Tensor
 from ..errors import InputError, UnusableModelError
 from ..evaluation.perceptual import Source
 from ..instant.engine import InstantEngine
-from ..models.devices import best_device
 from ..models.sources import CLIP_SOURCE, DGPST_SOURCE, SD_SOURCE
 from ..regions.segformer import FaceParser
 from ..settings import USUAL_NETWORKS
@@ -36,7 +35,7 @@ class Models:
     @cached_property
     def instant(self) -> InstantEngine:
         with _ending_the_run():
-            return InstantEngine.load(self._arguments.dinov2, self._arguments.precision)
+            return InstantEngine.load(self._arguments.dinov2, self._arguments.precision, self._arguments.device)
 
     @cached_property
     def diffusion(self) -> "DiffusionEngine":
@@ -45,13 +44,13 @@ class Models:
         given = self._arguments
         with _ending_the_run():
             return DiffusionEngine.load(
-                given.checkpoint, given.clip_vision, given.weights, given.sd_config, given.precision
+                given.checkpoint, given.clip_vision, given.weights, given.sd_config, given.precision, given.device
             )
 
     @cached_property
     def _parser(self) -> FaceParser:
         with _ending_the_run():
-            return FaceParser.load(self._arguments.parser).to(best_device())
+            return FaceParser.load(self._arguments.parser).to(self._arguments.device)
 
     def parsed(self, image: Tensor) -> Tensor | None:
         return self._parser(image) if self._arguments.parser else None

@@ -22,7 +22,6 @@ from ..files.jobs import attempt, outputs
 from ..files.reading import read_picture
 from ..files.writing import write_picture
 from ..imaging.images import Size, check_same_frame, resize, size_of, to_working_size
-from ..models.devices import best_device
 from ..regions.labels import to_labels
 from ..settings import SIDE_MULTIPLE, USUAL_NETWORKS, VARIANTS, Settings, check_size
 from .engines import NEEDED, Models, check_diffusion_files, judge_source
@@ -113,7 +112,7 @@ def evaluate(given: Namespace) -> int:
     pairs, models, settings = _pairs(given), Models(given), Settings(size=0, framing="centre_crop")
     methods = _methods(given, [content for content, _ in pairs], models, settings)
     sources = {figure: judge_source(given, figure) for figure in USUAL_NETWORKS}
-    scorer = Scorer(sources, best_device())
+    scorer = Scorer(sources, given.device)
     labelled = all(example.labelled for pair in pairs for example in pair)
     report = Report(
         notes={figure: scorer.missing.get(figure, source.name) for figure, source in sources.items()}

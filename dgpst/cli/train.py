@@ -16,5 +16,5 @@ def train(given: Namespace) -> int:
 
     named: dict[str, Any] = {field.name: getattr(given, field.name) for field in fields(loop.Inputs)}
     named["lpips"] = judge_source(given, "lpips")
-    loop.train(recipe, loop.Inputs(**named), given.out, given.resume, given.precision)
+    loop.train(recipe, loop.Inputs(**named), given.out, given.resume, given.precision, given.device)
     return 0

@@ -20,11 +20,13 @@ SD_CONFIG_FILES = [
 VIT_H_WIDTH = 1280
 PROMPT_LAYERS, PROMPT_WIDTH = 16, 768
 """How many of SD 1.5's layers attend to the prompt, and the width of its tokens."""
+TEXT_PREFIX = "cond_stage_model.transformer."
+"""Of the text encoder in a single file. `text_model.` follows it in most files, but not in all."""
 _PROMPT_KEY = re.compile(r"model\.diffusion_model\..*\.attn2\.to_k\.weight")
 _SINGLE_FILE_KEYS = {
     "UNet": "model.diffusion_model.input_blocks.0.0.weight",
     "VAE": "first_stage_model.decoder.conv_in.weight",
-    "SD 1.5 text encoder": "cond_stage_model.transformer.text_model.final_layer_norm.weight",
+    "SD 1.5 text encoder": f"{TEXT_PREFIX}final_layer_norm.weight",
 }
 
 
@@ -54,13 +56,18 @@ def read_or_advise(path: Path, remedy: str) -> Weights:
     if not path.is_file():
         raise InputError(f"There is no {path}; {remedy}")
     try:
-        return read_weights(path)
+        return read_weights(path, mapped=True)
     except InputError as error:
         raise InputError(f"{error}; {remedy}") from error
 
 
+def without_text_model(weights: Weights) -> Weights:
+    """A single file's tensors, with the text encoder's under the shorter of their two spellings."""
+    return {str(name).replace(f"{TEXT_PREFIX}text_model.", TEXT_PREFIX): tensor for name, tensor in weights.items()}
+
+
 def check_sd15_file(path: Path) -> None:
-    weights = read_or_advise(path, SD_REMEDY)
+    weights = without_text_model(read_or_advise(path, SD_REMEDY))
     if missing := [name for name, key in _SINGLE_FILE_KEYS.items() if key not in weights]:
         raise InputError(f"{path} has no {' and no '.join(missing)}; {SD_REMEDY}")
     widths = [tensor.shape[1] for key, tensor in weights.items() if _PROMPT_KEY.fullmatch(key)]

@@ -12,7 +12,7 @@ from diffusers.models.unets.unet_2d_condition import UNet2DConditionModel
 from diffusers.pipelines.stable_diffusion.pipeline_stable_diffusion import StableDiffusionPipeline
 from diffusers.schedulers.scheduling_ddim import DDIMScheduler
 from torch import nn
-from transformers import AutoModel, CLIPVisionConfig, CLIPVisionModel
+from transformers import AutoModel, CLIPTextConfig, CLIPTextModel, CLIPVisionConfig, CLIPVisionModel
 
 from ..diffusion.adapter import Adapter
 from ..diffusion.checkpoint import Checkpoint, load_checkpoint, unfit_controlnet
@@ -20,7 +20,18 @@ from ..diffusion.wavelet import HINT_CHANNELS
 from ..errors import InputError
 from ..models.devices import compute_dtype, wide_range_dtype
 from ..models.hub import cached_folder, pretrained
-from ..models.identify import CLIP_REMEDY, SD_CONFIG_FILES, SD_REMEDY, VIT_H_WIDTH, Unet, check_sd15_file, clip_width
+from ..models.identify import (
+    CLIP_REMEDY,
+    SD_CONFIG_FILES,
+    SD_REMEDY,
+    TEXT_PREFIX,
+    VIT_H_WIDTH,
+    Unet,
+    check_sd15_file,
+    clip_width,
+    without_text_model,
+)
+from ..models.installation import command_line
 from ..models.sources import SD_REPOSITORY, SD_SOURCE
 from ..models.weights import Weights, read_converted, read_weights
 from ..settings import Precision
@@ -136,7 +147,7 @@ def _clip_vision(path: Path, adapter: Adapter | None, dtype: torch.dtype, on_dis
     config = CLIPVisionConfig.from_dict(config.get("vision_config", config))
     if width != config.hidden_size:
         raise InputError(f"{file} is {width} wide, so give its folder with its config.json; or {CLIP_REMEDY}")
-    prefix = "vision_model." if "vision_model.pre_layrnorm.weight" in read_weights(file) else ""
+    prefix = "vision_model." if "vision_model.pre_layrnorm.weight" in read_weights(file, mapped=True) else ""
     weights = read_converted(file, prefix, dtype)
     loaded: Any = CLIPVisionModel.from_pretrained(
         None, config=config, state_dict=weights, dtype=dtype, output_loading_info=True
@@ -170,7 +181,8 @@ def _cached_config() -> Path:
         return folder
     raise InputError(
         "A single-file checkpoint lacks SD 1.5's configs and tokenizer; "
-        f"run `dgpst models --fetch sd-config` once, or give --sd-config, a copy of them from {SD_SOURCE}."
+        f"run `{command_line('models', '--fetch', 'sd-config')}` once, "
+        f"or give --sd-config, a copy of them from {SD_SOURCE}."
     )
 
 
@@ -190,10 +202,11 @@ def _stable_diffusion(
     try:
         options["unet"] = part(UNet2DConditionModel, "unet", "model.diffusion_model.", dtype)
         options["vae"] = part(AutoencoderKL, "vae", "first_stage_model.", torch.float32)
-        pipeline: Any = (
-            StableDiffusionPipeline.from_single_file(str(checkpoint), config=str(sd_config), dtype=dtype, **options)
-            if path.is_file()
-            else StableDiffusionPipeline.from_pretrained(str(checkpoint), dtype=dtype, **options)
+        # diffusers is never given the file itself: it reads fewer kinds than ComfyUI does.
+        if path.is_file():
+            options["text_encoder"] = _text_encoder(path, sd_config, dtype)
+        pipeline: Any = StableDiffusionPipeline.from_pretrained(
+            str(sd_config if path.is_file() else checkpoint), dtype=dtype, **options
         )
     except (KeyError, IndexError, NotImplementedError) as error:
         raise incomplete from error
@@ -204,11 +217,23 @@ def _stable_diffusion(
             problem = f"{checkpoint} did not load ({str(error).strip().splitlines()[0].rstrip('.')})"
         raise InputError(f"{problem}; {SD_REMEDY}") from error
     networks = pipeline.unet, pipeline.vae, pipeline.text_encoder
-    if any(weight.is_meta for network in networks for weight in network.parameters()):
+    if None in networks or any(weight.is_meta for network in networks for weight in network.parameters()):
         raise incomplete
     for network in (pipeline.vae.post_quant_conv, pipeline.vae.decoder):
         network.to(decoder_dtype)
     return pipeline
+
+
+def _text_encoder(file: Path, sd_config: Path | None, dtype: torch.dtype) -> Any:
+    """None if the file lacks some of it."""
+    config = CLIPTextConfig.from_pretrained(str(sd_config), subfolder="text_encoder")
+    stored = without_text_model(read_converted(file, TEXT_PREFIX, dtype))
+    weights = {name.replace(TEXT_PREFIX, "text_model."): tensor for name, tensor in stored.items()}
+    loaded: Any = CLIPTextModel.from_pretrained(
+        None, config=config, state_dict=weights, dtype=dtype, output_loading_info=True, ignore_mismatched_sizes=True
+    )
+    model, report = loaded
+    return None if report["missing_keys"] or report["mismatched_keys"] else model
 
 
 def _check_unet(pipeline: Any, checkpoint: str | Path, adapter: Adapter | None) -> None:

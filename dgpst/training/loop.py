@@ -20,7 +20,8 @@ from ..errors import InputError
 from ..evaluation.perceptual import Lpips, Source
 from ..files.atomic import sweep
 from ..files.dataset import Example, find_examples
-from ..models.devices import best_device, compute_dtype, has_bf16, wide_range_dtype
+from ..models.devices import compute_dtype, has_bf16, wide_range_dtype
+from ..models.installation import command_line
 from ..settings import Precision, Recipe, Settings
 from ..standalone.loading import Base
 from ..standalone.networks import Networks
@@ -48,8 +49,7 @@ class Inputs:
     cache: Path | None
 
 
-def train(recipe: Recipe, inputs: Inputs, out: Path, resume: bool, precision: Precision) -> None:
-    device = best_device()
+def train(recipe: Recipe, inputs: Inputs, out: Path, resume: bool, precision: Precision, device: torch.device) -> None:
     dtype = (wide_range_dtype if has_bf16(device) else compute_dtype)(device, precision)
     sharing = DistributedDataParallelKwargs(gradient_as_bucket_view=True, broadcast_buffers=False)
     accelerator = Accelerator(mixed_precision=_MIXED[dtype], cpu=device.type == "cpu", kwargs_handlers=[sharing])
@@ -75,7 +75,7 @@ def _examples(data: Path, stage: int) -> list[Example]:
     if stage == 1 and (bare := [example.picture.name for example in examples if not example.labelled]):
         raise InputError(
             f"Stage 1 needs labels, and {len(bare)} of {len(examples)} pictures in {data} have none, such as "
-            f"{bare[0]}; put NAME.png beside each NAME.jpg, as dgpst regions writes them."
+            f"{bare[0]}; put NAME.png beside each NAME.jpg, as `{command_line('regions')}` writes them."
         )
     if len(examples) < 2:
         raise InputError(f"{data} holds one picture; training needs at least two.")

@@ -20,6 +20,7 @@ from dgpst.models.identify import SD_CONFIG_FILES
 from dgpst.models.sources import DGPST_SOURCE
 
 from support import tiny_adapters, tiny_controlnet, tiny_parser
+from support.locations import ROOT
 
 pytestmark = pytest.mark.slow
 SD = "stable-diffusion-v1-5/stable-diffusion-v1-5"
@@ -103,17 +104,26 @@ def server(tmp_path):
 
 
 @pytest.fixture
-def dgpst(server, tmp_path):
-    """The command on a machine with no models, whose only network is the local server."""
+def offline(server, tmp_path):
+    """The environment of a machine with no models, whose only network is the local server."""
     kept = {name: value for name, value in os.environ.items() if not name.upper().startswith(("HF_", "COMFYUI"))}
     local = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(tmp_path / "hub")}
+    return kept | local | {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
 
+
+@pytest.fixture
+def dgpst(offline, tmp_path):
     def run(*arguments, **more):
         command = [sys.executable, "-c", LAUNCH, *map(str, arguments)]
-        environment = kept | local | {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"} | more
-        return subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True, check=False)
+        return subprocess.run(command, env=offline | more, cwd=tmp_path, capture_output=True, text=True, check=False)
 
     return run
+
+
+def copy_pack(folder):
+    for name in ("dgpst", "nodes"):
+        shutil.copytree(ROOT / name, folder / name)
+    return folder
 
 
 def found(done):
@@ -150,14 +160,22 @@ def test_a_bad_download_is_not_installed_and_nothing_is_replaced(dgpst, server, 
     assert not (models / "dgpst").exists()
 
 
-def test_it_searches_comfyuis_extra_paths(dgpst, comfyui, tmp_path):
-    shutil.copy(comfyui / "folder_paths.py", tmp_path)
-    for name in ("comfy", "utils"):
-        (tmp_path / name).symlink_to(comfyui / name)
-    (tmp_path / "extra_model_paths.yaml").write_text("other:\n  checkpoints: store\n")
-    (tmp_path / "store").mkdir()
-    (tmp_path / "store/a.safetensors").write_bytes(SD15)
-    assert found(dgpst("models")) == {"sd15"}
+def test_a_linked_pack_runs_by_its_path_and_the_line_that_it_prints_fetches_into_the_base(offline, tmp_path):
+    """As under `--base-directory`, with a Python that searches neither the current folder nor the script's."""
+    base, real = tmp_path / "My base (1)", copy_pack(tmp_path / "elsewhere/clone")
+    for folder in ("custom_nodes", "store"):
+        (base / folder).mkdir(parents=True)
+    (base / "custom_nodes/My pack.v1").symlink_to(real)
+    (base / "extra_model_paths.yaml").write_text("other:\n  checkpoints: store\n")
+    (base / "store/a.safetensors").write_bytes(SD15)
+    script = base / "custom_nodes/My pack.v1/dgpst/__main__.py"
+    options = {"env": offline, "cwd": real, "capture_output": True, "text": True}
+    report = subprocess.run([sys.executable, "-I", script, "models"], check=True, **options)
+    line = report.stdout.split("`")[1]
+    assert found(report) == {"sd15"} and line.endswith(f' -I "{script}" models --fetch')
+    fetched = subprocess.run(f"{line} clip-vision", shell=True, check=True, **options)
+    assert found(fetched) == {"sd15", "clip-vision"} and not (real / "models").exists()
+    assert [file.read_bytes() for file in (base / "models/clip_vision").iterdir()] == [clip(1280)]
 
 
 def test_nothing_but_dinov2_is_fetched_unasked(dgpst, server, narrow_files):
@@ -165,7 +183,7 @@ def test_nothing_but_dinov2_is_fetched_unasked(dgpst, server, narrow_files):
         f"--{name}={file}" for name, file in zip(("checkpoint", "clip-vision", "weights"), narrow_files, strict=False)
     )
     done = dgpst("example", "--engine", "diffusion", *files)
-    assert "dgpst models --fetch sd-config" in done.stderr and server.asked == []
+    assert " models --fetch sd-config`" in done.stderr and server.asked == []
 
 
 def test_without_a_network_the_first_use_of_dinov2_says_what_to_do(dgpst, tmp_path):

@@ -38,7 +38,7 @@ def transfer_color(*methods: str) -> dict[str, Method]:
 def color_matcher(*methods: str) -> dict[str, Method]:
     """GPL-3, so it is imported here only, and only if it is installed."""
     if not find_spec("color_matcher"):
-        print("color-matcher is left out: pip install '.[benchmark]'.", file=sys.stderr)
+        print("color-matcher is left out: pip install color-matcher.", file=sys.stderr)
         return {}
     matcher = import_module("color_matcher").ColorMatcher
 
