@@ -1,7 +1,6 @@
 """Puts loaded networks on their device in the form that it runs fastest. They cannot be trained afterwards."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import torch
@@ -33,12 +32,7 @@ def tuned(networks: Networks, device: torch.device) -> Networks:
         leave_off_card(encoder, device)
     for network in (*convolutional, networks.semantic, networks.style):
         network.to(device)
-    return replace(networks, call=partial(_on_device, device, Replays()))
-
-
-def _on_device(device: torch.device, replays: Replays, *call: Any) -> Tensor:
-    with torch.cuda.device(device):
-        return replays(*call)
+    return replace(networks, call=Replays(device))
 
 
 class _PackedConv2d(nn.Module):
