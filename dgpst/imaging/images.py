@@ -17,6 +17,8 @@ from ..settings import SIDE_MULTIPLE, Framing, check_size
 
 MOST_WORKING_PIXELS = 2048**2
 """For the diffusion engine, and for the fits of the finish and of mattes, whose memory grows with them."""
+MOST_CUDA_SHRINK = 30
+"""CUDA's antialiasing keeps its filter in shared memory, which a bicubic shrink by 32 overflows on some cards."""
 FADED = 0.97
 CLIP_MEAN = (0.48145466, 0.4578275, 0.40821073)
 CLIP_STD = (0.26862954, 0.26130258, 0.27577711)
@@ -58,16 +60,27 @@ def resize(image: Tensor, size: Size) -> Tensor:
     """Antialiased bicubic, the filter that Pillow and so the authors use."""
     if size_of(image) == size:
         return image
-    return F.interpolate(image, size, mode="bicubic", antialias=True).clamp_(0, 1)
+    return _antialiased(image, size, "bicubic").clamp_(0, 1)
 
 
 def resample(values: Tensor, size: Size) -> Tensor:
     """Antialiased bilinear, which never overshoots: for masks, weights and coefficients."""
     if size_of(values) == size:
         return values
-    return F.interpolate(
-        values, size, mode="bilinear", antialias=size[0] < values.shape[-2] or size[1] < values.shape[-1]
-    )
+    if _shrink(values, size) > 1:
+        return _antialiased(values, size, "bilinear")
+    return F.interpolate(values, size, mode="bilinear")
+
+
+def _shrink(values: Tensor, size: Size) -> float:
+    return max(before / after for before, after in zip(size_of(values), size, strict=True))
+
+
+def _antialiased(values: Tensor, size: Size, mode: str) -> Tensor:
+    """By way of the CPU wherever the device may fail. A Mac has these filters only from torch 2.8 on."""
+    if values.is_cpu or (values.is_cuda and _shrink(values, size) <= MOST_CUDA_SHRINK):
+        return F.interpolate(values, size, mode=mode, antialias=True)
+    return _antialiased(values.cpu().float(), size, mode).to(values)
 
 
 def alpha_of(image: Tensor) -> Tensor | None:

@@ -1,10 +1,13 @@
 """DINOv2 features. transformers is imported on load, because it takes seconds."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from ..errors import InputError, UnusableModelError, note
 from ..imaging.images import Size, normalise, resize, scaled, size_of
@@ -22,6 +25,15 @@ FEATURE_LAYERS = (6, 9, 12)
 def grid_for(size: Size) -> Size:
     rows, columns = scaled(size, (CELLS / (size[0] * size[1])) ** 0.5)
     return min(rows, CELLS), min(columns, CELLS)
+
+
+class _ResizingOnCpu(TorchFunctionMode):
+    """transformers fits the position embeddings to the grid bicubically, which a Mac can only from torch 2.6 on."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is F.interpolate:
+            return func(args[0].cpu(), *args[1:], **kwargs or {}).to(args[0].device)
+        return func(*args, **kwargs or {})
 
 
 class Dino(nn.Module):
@@ -57,7 +69,8 @@ class Dino(nn.Module):
 
     def _tokens(self, pixels: Tensor) -> Tensor:
         network = self.network
-        hidden = network(pixels.to(network.device, network.dtype), output_hidden_states=True).hidden_states
+        with _ResizingOnCpu() if network.device.type == "mps" else nullcontext():
+            hidden = network(pixels.to(network.device, network.dtype), output_hidden_states=True).hidden_states
         return torch.cat([network.layernorm(hidden[layer][:, 1:]) for layer in FEATURE_LAYERS], dim=-1).float()
 
     def last_layer(self, image: Tensor) -> Tensor:

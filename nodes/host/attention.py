@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ...dgpst.diffusion.adapter import ATTENTION_LAYERS, ImagePrompt
-from ...dgpst.imaging.images import check_each, resample
+from ...dgpst.imaging.images import Size, check_each, resample, size_of
 from .guard import guarded
 
 Handler = Callable[[Tensor, Tensor, Tensor, dict[str, Any]], Tensor]
@@ -22,6 +22,8 @@ BLOCKS = dict(
         strict=True,
     )
 )
+_SCALES = (1, 2, 4, 8)
+"""The latent's side over that of each level of the UNet."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class PromptPatch:
     mask: Tensor | None = None
     sigma_start: float = math.inf
     sigma_end: float = 0.0
+    _masks: dict[Size, Tensor] = field(default_factory=dict, init=False, repr=False, compare=False)
+    """The mask at each size that layers have. Only a run's own copy of the patch fills it."""
 
     def applied_to(self, model: Any) -> Any:
         from comfy.patcher_extension import WrappersMP
@@ -41,7 +45,7 @@ class PromptPatch:
         patched.add_wrapper_with_key(WrappersMP.OUTER_SAMPLE, "dgpst", self._install)
         return patched
 
-    def _install(self, executor: Any, *args: Any, **kwargs: Any) -> Any:
+    def _install(self, executor: Any, noise: Tensor, *args: Any, **kwargs: Any) -> Any:
         """An attn2 slot holds one handler, so wait until sampling starts and wrap whichever is there by then."""
         from comfy.ldm.modules.attention import optimized_attention
         from comfy.model_patcher import set_model_options_patch_replace
@@ -49,11 +53,16 @@ class PromptPatch:
         guider, plain = executor.class_obj, partial(_text_attention, optimized_attention)
         device, dtype = guider.model_patcher.load_device, guider.model_patcher.model.get_dtype_inference()
         run = replace(self, positive=self.positive.to(device, dtype), negative=self.negative.to(device, dtype))
+        if self.mask is not None:
+            # Made ahead, or a compiled UNet would be compiled again once they are there.
+            height, width = size_of(noise)
+            for scale in _SCALES:
+                run._weights(self.mask, (math.ceil(height / scale), math.ceil(width / scale)), device)
         present = guider.model_options["transformer_options"].get("patches_replace", {}).get("attn2", {})
         for layer, block in BLOCKS.items():
             handler = _Handler(present.get((*block, 0), present.get(block, plain)), partial(run._term, layer))
             set_model_options_patch_replace(guider.model_options, handler, "attn2", *block, 0)
-        return executor(*args, **kwargs)
+        return executor(noise, *args, **kwargs)
 
     def _term(self, layer: int, query: Tensor, options: dict[str, Any]) -> Tensor | None:
         # Reading sigma waits for the GPU, so only do it when there is a window.
@@ -67,9 +76,14 @@ class PromptPatch:
         ]
         if self.mask is not None:
             check_each(len(self.mask), "attention masks", len(terms[0]))
-            weights = resample(self.mask, tuple(options["activations_shape"][-2:])).flatten(2).transpose(1, 2).to(query)
+            weights = self._weights(self.mask, tuple(options["activations_shape"][-2:]), query.device).to(query)
             terms = [term * weights for term in terms]
         return torch.cat(terms)
+
+    def _weights(self, mask: Tensor, size: Size, device: torch.device) -> Tensor:
+        if size not in self._masks:
+            self._masks[size] = resample(mask, size).flatten(2).transpose(1, 2).to(device)
+        return self._masks[size]
 
 
 def sigma_window(model: Any, start_percent: float, end_percent: float) -> tuple[float, float]:
