@@ -1,5 +1,6 @@
 """Which device and which half-precision type this machine is fast at."""
 
+import re
 from functools import cache
 
 import torch
@@ -7,10 +8,16 @@ import torch
 from ..errors import InputError, note
 from ..settings import Precision, check_choice
 
+_AMD_WITH_BF16 = re.compile(r"gfx(908|90a|9[4-9].|1[1-9]..)")
+"""CDNA, and RDNA from its third generation on."""
+_NVIDIA_WITH_BROKEN_FP16 = re.compile(r"GTX 16|MX ?[45]50|\bT\d{3,4}\b|CMP 30HX")
+"""Turing without tensor cores, whose fp16 convolutions give NaN and so black pictures."""
+
 
 def best_device() -> torch.device:
     if torch.cuda.is_available():
-        return torch.device("cuda")
+        # Some of torch.cuda's calls refuse a device without its number.
+        return torch.device("cuda", torch.cuda.current_device())
     return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
 
 
@@ -24,7 +31,9 @@ def chosen_device(name: str | torch.device | None) -> torch.device:
 def has_bf16(device: torch.device) -> bool:
     """In hardware: emulated bf16 is slower than fp32."""
     if device.type == "cuda":
-        return torch.cuda.get_device_capability(device)[0] >= 8
+        card = torch.cuda.get_device_properties(device)
+        # ROCm gives AMD's own generation as the capability: 10.3 for RDNA2.
+        return bool(_AMD_WITH_BF16.match(card.gcnArchName)) if torch.version.hip else card.major >= 8
     return device.type == "cpu" and torch.backends.mkldnn.is_available() and _cpu_has_bf16()
 
 
@@ -36,8 +45,17 @@ def _cpu_has_bf16() -> bool:
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
+def _has_fp16(device: torch.device) -> bool:
+    """Sound, and no slower than fp32."""
+    if device.type != "cuda" or torch.version.hip:
+        return device.type != "cpu"
+    card = torch.cuda.get_device_properties(device)
+    # Before Volta, only the P100 computes it at full speed.
+    return (card.major >= 7 or (card.major, card.minor) == (6, 0)) and not _NVIDIA_WITH_BROKEN_FP16.search(card.name)
+
+
 def compute_dtype(device: torch.device, precision: Precision = "auto") -> torch.dtype:
-    return torch.float16 if precision == "auto" and device.type != "cpu" else wide_range_dtype(device, precision)
+    return torch.float16 if precision == "auto" and _has_fp16(device) else wide_range_dtype(device, precision)
 
 
 def wide_range_dtype(device: torch.device, precision: Precision = "auto") -> torch.dtype:

@@ -10,11 +10,13 @@ from torch import nn
 
 from ...dgpst.diffusion.adapter import Adapter
 from ...dgpst.instant.engine import InstantEngine
+from ...dgpst.models.devices import compute_dtype
 from ...dgpst.models.weights import Weights
 from ...dgpst.regions import segformer
 from ...dgpst.regions.finder import RegionFinder
 from ...dgpst.settings import DINOV2
 from . import folders
+from .drift import optional
 
 
 @dataclass(frozen=True)
@@ -24,11 +26,11 @@ class Managed:
     patcher: Any
 
     @classmethod
-    def of(cls, network: nn.Module) -> "Managed":
+    def of(cls, network: nn.Module, device: torch.device | None = None) -> "Managed":
         from comfy.model_management import get_torch_device, unet_offload_device
         from comfy.model_patcher import ModelPatcher
 
-        return cls(ModelPatcher(network, get_torch_device(), unet_offload_device()))
+        return cls(ModelPatcher(network, device or get_torch_device(), unet_offload_device()))
 
     @property
     def device(self) -> torch.device:
@@ -61,6 +63,23 @@ def managed_adapter(weights: Weights) -> Managed:
     return Managed.of(adapter)
 
 
+def _placement() -> tuple[torch.device, torch.dtype]:
+    """Where a transformers network runs, and the type that ComfyUI's flags and its knowledge of cards allow there."""
+    from comfy.model_management import get_torch_device
+
+    device = get_torch_device()
+    with optional("DINOv2 does not follow ComfyUI's choice of precision"):
+        from comfy.cli_args import args
+        from comfy.model_management import should_use_fp16
+
+        # --novram brings in only ComfyUI's own kind of layer, one at a time, and leaves any other on the CPU.
+        if args.novram or device.type == "cpu":
+            device = torch.device("cpu")
+            return device, compute_dtype(device, "fp32" if args.force_fp32 else "auto")
+        return device, torch.float16 if should_use_fp16(device) else torch.float32
+    return device, compute_dtype(device)
+
+
 def _transformers_folders(kind: str) -> dict[str, Path]:
     return folders.model_folders(kind, lambda file: file.name == "config.json")
 
@@ -74,17 +93,16 @@ def instant_engine(dinov2: str) -> InstantEngine:
     folder = _transformers_folders(folders.DINOV2_FOLDER).get(dinov2)
     if folder is None and dinov2 != DINOV2:
         raise folders.missing_folder(folders.DINOV2_FOLDER, dinov2, f"choose {DINOV2}, which is fetched on first use")
-    managed, engine = _instant(folder or dinov2)
+    managed, engine = _instant(folder or dinov2, *_placement())
     managed.loaded()
     return engine
 
 
 @lru_cache(maxsize=1)
-def _instant(source: str | Path) -> tuple[Managed, InstantEngine]:
-    from comfy.model_management import get_torch_device
-
-    finder = RegionFinder.load(get_torch_device(), source)
-    return Managed.of(finder), InstantEngine(finder)
+def _instant(source: str | Path, device: torch.device, dtype: torch.dtype) -> tuple[Managed, InstantEngine]:
+    finder = RegionFinder.load(device, source, "fp32")
+    finder.dino.to(dtype)
+    return Managed.of(finder, device), InstantEngine(finder)
 
 
 def parser_names() -> list[str]:
@@ -97,4 +115,4 @@ def load_parser(name: str) -> segformer.FaceParser:
 
 @lru_cache(maxsize=1)
 def _parser(source: str | Path) -> Managed:
-    return Managed.of(segformer.FaceParser.load(source))
+    return Managed.of(segformer.FaceParser.load(source), _placement()[0])
