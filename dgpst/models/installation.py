@@ -50,7 +50,7 @@ def command_line(*arguments: str | Path) -> str:
     script = Path(sys.argv[0]).absolute()
     if script.stem == "dgpst" and not script.is_dir():
         return _line(_program(script), *arguments)
-    return _python(PACKAGE / "__main__.py", *arguments)
+    return _python(_through_links(PACKAGE) / "__main__.py", *arguments)
 
 
 def pip_line(*arguments: str | Path) -> str:

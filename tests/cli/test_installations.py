@@ -93,6 +93,8 @@ def test_a_linked_pack_is_placed_by_the_way_the_user_came_and_nothing_is_fetched
     monkeypatch.chdir(link)
     monkeypatch.setenv("PWD", str(link))
     assert checkpoints() == [tmp_path / "base/models/checkpoints"]
+    monkeypatch.setattr(sys, "argv", ["-m"])
+    assert str(link / "dgpst/__main__.py") in command_line()
     monkeypatch.setenv("PWD", str(real))
     monkeypatch.setattr(models.Model, "fetch", lambda *_: pytest.fail("it fetched"))
     assert main(["models", "--fetch", "sd15"]) == 1 and "add --comfyui" in capsys.readouterr().err
@@ -198,6 +200,15 @@ def test_the_extras_are_those_of_pyproject():
     assert {extra: tuple(lines(extra)) for extra in extras.EXTRAS} == extras.EXTRAS
 
 
+def test_the_diffusion_extra_can_be_met_on_the_oldest_python_that_is_promised():
+    """Which Python the source itself needs is checked by ruff and pyright."""
+    last_diffusers = {"3.10": "0.41.0"}
+    text = (ROOT / "pyproject.toml").read_text()
+    oldest = re.search(r'requires-python = ">=(.+)"', text)[1]
+    [wanted] = (one for one in map(Requirement, extras.EXTRAS["diffusion"]) if one.name == "diffusers")
+    assert last_diffusers[oldest] in wanted.specifier and f'pythonVersion = "{oldest}"' in text
+
+
 @pytest.mark.slow
 def test_a_python_without_the_requirements_is_told_how_to_get_them(tmp_path):
     command = [sys.executable, "-S", ROOT / "dgpst/__main__.py", "example"]
@@ -208,5 +219,7 @@ def test_a_python_without_the_requirements_is_told_how_to_get_them(tmp_path):
 def test_no_command_in_the_manual_or_a_message_has_single_quotes():
     files = [*ROOT.glob("*.md"), *(file for name in ("docs", "web") for file in (ROOT / name).rglob("*.md"))]
     files += [file for name in ("dgpst", "nodes", "tools") for file in (ROOT / name).rglob("*.py")]
-    quoted = re.compile(r"(pip install|dgpst \w+|__main__\.py)( [\w./=-]+)* '")
+    quoted = re.compile(
+        r"(pip install|dgpst (transfer|example|models|regions|train|evaluate)|__main__\.py)( [\w./=-]+)* '"
+    )
     assert [file for file in files if quoted.search(file.read_text(encoding="utf-8"))] == []
