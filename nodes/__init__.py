@@ -5,13 +5,15 @@ from comfy_api.latest import ComfyExtension, io
 from .guidance import HaarControlNetApply, StyleAdapter
 from .host.folders import install_examples, register_model_folders
 from .host.previews import add_route
+from .host.wiring import watch_queue
 from .instant import Finish, InstantTransfer
+from .internal import AddGuard, KeepResume
 from .latent import DDIMInverse, LatentInit
 from .loaders import WeightsLoader
 from .portrait import LoadPortrait
 from .regions import PortraitRegions
 from .shoot import InstantFolder
-from .sizing import WorkingSize
+from .sizing import SmallFaces, WorkingSize
 from .speed import Speed
 from .warp import SemanticWarp
 
@@ -21,6 +23,7 @@ class DGPSTExtension(ComfyExtension):
         register_model_folders()
         install_examples()
         add_route()
+        watch_queue()
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return [
@@ -31,10 +34,13 @@ class DGPSTExtension(ComfyExtension):
             Finish,
             WeightsLoader,
             Speed,
+            SmallFaces,
             WorkingSize,
             SemanticWarp,
             HaarControlNetApply,
             StyleAdapter,
             DDIMInverse,
             LatentInit,
+            KeepResume,
+            AddGuard,
         ]

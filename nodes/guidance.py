@@ -9,10 +9,11 @@ from torch import Tensor
 from ..dgpst.errors import InputError
 from ..dgpst.imaging.images import check_lends, hide, only, paired_count
 from ..dgpst.settings import DEFAULTS, RANGES, Framing
+from .checks import checked
 from .host import controlnet
 from .host.attention import PromptPatch, sigma_window
 from .host.clip_vision import blank_hidden, check_clip_vision, picture_hidden
-from .host.drift import required
+from .host.guard import guarded
 from .host.networks import Adapters
 from .host.pace import Pace
 from .host.painting import mask_or_painting
@@ -55,7 +56,7 @@ class HaarControlNetApply(io.ComfyNode):
         )
 
     @classmethod
-    @required()
+    @checked
     def execute(
         cls,
         positive: Any,
@@ -77,6 +78,7 @@ class StyleAdapter(io.ComfyNode):
         return io.Schema(
             node_id="DGPST_StyleAdapter",
             display_name="DGPST Style Adapter",
+            search_aliases=["style transfer", "image prompt"],
             category=CATEGORY,
             description="Makes the model paint in the look of a picture. It combines with LoRAs and IPAdapter.",
             inputs=[
@@ -111,12 +113,12 @@ class StyleAdapter(io.ComfyNode):
                 ),
                 reference_mask_input(),
             ],
-            outputs=[io.Model.Output(tooltip="For the sampler only, not for the warp or DDIM Inverse.")],
+            outputs=[io.Model.Output(tooltip="For the sampler.")],
             hidden=LINKS,
         )
 
     @classmethod
-    @required()
+    @checked
     def execute(
         cls,
         model: Any,
@@ -137,7 +139,7 @@ class StyleAdapter(io.ComfyNode):
         if gamma != 1 and content is None:
             raise InputError(f"Gamma {gamma} mixes in the content's own look; connect content, or set gamma to 1.")
         if strength == 0:
-            return io.NodeOutput(model)
+            return io.NodeOutput(guarded(model))
         look, lends = from_image(reference), mask_or_painting(cls.hidden, "reference", reference_mask)
         pictures = [only(look, lends), *([] if gamma == 1 or content is None else [from_image(content)])]
         paired_count(reference=pictures[0], content=pictures[-1])

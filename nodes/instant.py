@@ -3,9 +3,10 @@
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..dgpst.imaging.finish import finish
+from ..dgpst.imaging.finish import finish, overlay
+from ..dgpst.regions.close_up import CloseUp
 from ..dgpst.settings import DINOV2, FINISH_FIT, FULL, SIZE, Amounts, Fit
-from .host.drift import required
+from .checks import checked
 from .host.networks import instant_engine
 from .host.painting import selected
 from .host.progress import progress_bar
@@ -13,6 +14,8 @@ from .host.sockets import from_image, to_image
 from .schema import (
     CATEGORY,
     LINKS,
+    TRANSFER_WORDS,
+    CloseUpSocket,
     RegionsSocket,
     amount_inputs,
     dinov2_input,
@@ -33,6 +36,7 @@ class InstantTransfer(io.ComfyNode):
         return io.Schema(
             node_id="DGPST_InstantTransfer",
             display_name="Instant Portrait Transfer",
+            search_aliases=[*TRANSFER_WORDS, "recolor", "recolour", "colorize", "colourise", "makeup", "hair color"],
             category=CATEGORY,
             description="Gives a portrait the colour and light of a reference: hair from hair, skin from skin, and so "
             "on. Size and detail stay.",
@@ -60,7 +64,7 @@ class InstantTransfer(io.ComfyNode):
         )
 
     @classmethod
-    @required()
+    @checked
     def execute(
         cls,
         content: Tensor,
@@ -103,12 +107,14 @@ class Finish(io.ComfyNode):
         return io.Schema(
             node_id="DGPST_Finish",
             display_name="Full-Resolution Finish",
+            search_aliases=["restore detail", "keep detail", "guided filter"],
             category=CATEGORY,
             description="Puts the colour and light of a small styled picture onto the full-size original, which stays "
             "sharp.",
             inputs=[
-                io.Image.Input("original", tooltip="The picture at full size."),
-                io.Image.Input("styled", tooltip="The same picture in its new look, at any size, but not cropped."),
+                # A bypassed node hands on its first picture.
+                io.Image.Input("styled", tooltip="The picture in its new look, at any size."),
+                io.Image.Input("original", tooltip="The same frame at full size."),
                 *amount_inputs(),
                 io.Int.Input(
                     "radius",
@@ -134,13 +140,23 @@ class Finish(io.ComfyNode):
                 ),
                 io.Mask.Input("mask", optional=True, tooltip=ONLY_HERE),
                 transparency_input(),
+                CloseUpSocket.Input(
+                    "close_up", optional=True, tooltip="From Close-Up on Small Faces, if its crop was styled."
+                ),
+                io.Boolean.Input(
+                    "raw",
+                    default=False,
+                    optional=True,
+                    tooltip="Keep the styled picture's own pixels and size, with any pencil or brush strokes. The mask "
+                    "and the transparency still apply.",
+                ),
             ],
             outputs=[io.Image.Output(tooltip="The original in the new look. A cut-out keeps its transparency.")],
             hidden=LINKS,
         )
 
     @classmethod
-    @required()
+    @checked
     def execute(
         cls,
         original: Tensor,
@@ -153,7 +169,11 @@ class Finish(io.ComfyNode):
         detail: float = FINISH_FIT.detail,
         mask: Tensor | None = None,
         transparency: Tensor | None = None,
+        close_up: CloseUp | None = None,
+        raw: bool = False,
     ) -> io.NodeOutput:
         amounts, fit = Amounts(strength, colour, light), Fit(radius, edge, detail)
         original, mask = selected(cls.hidden, original, "transparency", transparency, mask)
-        return io.NodeOutput(to_image(finish(original, from_image(styled), amounts, mask, fit)))
+        styled = close_up.whole(from_image(styled)) if close_up else from_image(styled)
+        result = overlay(original, styled, amounts, mask) if raw else finish(original, styled, amounts, mask, fit)
+        return io.NodeOutput(to_image(result))

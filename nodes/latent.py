@@ -1,23 +1,28 @@
 """The nodes that make the sampler's starting latent."""
 
-from dataclasses import replace
 from typing import Any, get_args
 
 import torch
 from comfy_api.latest import io
+from torch import Tensor
 
 from ..dgpst.diffusion import ddim
 from ..dgpst.diffusion.latent_init import initial_latent
 from ..dgpst.errors import InputError, finite
 from ..dgpst.imaging.images import check_working_size
 from ..dgpst.settings import DEFAULTS, Handover, LatentMethod, wavelet_names
+from .checks import checked
 from .host import unet
-from .host.drift import required
-from .host.resume import RESUME, Resume, check_samplers
+from .host.resume import RESUME, Resume
 from .host.sockets import to_output
-from .schema import CATEGORY, LINKS, count_input, fraction_input
+from .schema import CATEGORY, count_input, fraction_input
 
 Latent = dict[str, Any]
+
+
+def _noise_mask(latent: Latent) -> Tensor | None:
+    mask = latent.get("noise_mask")
+    return None if mask is None else mask.reshape(-1, 1, *mask.shape[-2:])
 
 
 class DDIMInverse(io.ComfyNode):
@@ -26,12 +31,15 @@ class DDIMInverse(io.ComfyNode):
         return io.Schema(
             node_id="DGPST_DDIMInverse",
             display_name="DDIM Inverse",
+            search_aliases=["inversion", "unsampler", "image to noise"],
             category=CATEGORY,
             description="Turns a picture into noise that still holds its layout, for a sampler to start from. "
             f"{RESUME}",
             inputs=[
-                io.Model.Input("model", tooltip="The model, taken from before the style adapter."),
-                io.Conditioning.Input("conditioning", tooltip="The text prompt, taken from before the ControlNet."),
+                io.Model.Input("model", tooltip="An SD 1.5 model. The style adapter does not act here."),
+                io.Conditioning.Input(
+                    "conditioning", tooltip="The text prompt. The Haar ControlNet does not act here."
+                ),
                 io.Latent.Input("latent", tooltip="The picture, from VAE Encode."),
                 io.Combo.Input(
                     "handover",
@@ -52,11 +60,10 @@ class DDIMInverse(io.ComfyNode):
                 io.Latent.Output(display_name="latent", tooltip=f"Already noisy. {RESUME}"),
                 io.Sigmas.Output(display_name="sigmas", tooltip="Connect these to the sampler's sigmas."),
             ],
-            hidden=LINKS,
         )
 
     @classmethod
-    @required()
+    @checked
     def execute(
         cls,
         model: Any,
@@ -66,14 +73,13 @@ class DDIMInverse(io.ComfyNode):
         inversion_steps: int = DEFAULTS.inversion_steps,
         sampling_steps: int = DEFAULTS.sampling_steps,
     ) -> io.NodeOutput:
-        check_samplers(cls.hidden)
         unet.check_sd15(model)
         clean = finite(latent["samples"], "The VAE's encoder")
         check_working_size((8 * clean.shape[-2], 8 * clean.shape[-1]))
         schedule = ddim.Schedule.build(unet.sigma_table(model), inversion_steps, sampling_steps, handover)
         noisy = to_output(unet.invert(model, conditioning, clean, schedule))
         # The noise mask is not a key here: outside it, a sampler on its own would paste this noise into the result.
-        resume = Resume(schedule.down[0], clean, latent.get("noise_mask"))
+        resume = Resume(schedule.down[0], clean, noisy, _noise_mask(latent))
         return io.NodeOutput({"samples": resume.mark(noisy)}, torch.tensor(schedule.down))
 
 
@@ -111,11 +117,10 @@ class LatentInit(io.ComfyNode):
                 ),
             ],
             outputs=[io.Latent.Output(tooltip=RESUME)],
-            hidden=LINKS,
         )
 
     @classmethod
-    @required()
+    @checked
     def execute(
         cls,
         content: Latent,
@@ -125,8 +130,13 @@ class LatentInit(io.ComfyNode):
         wavelet: str = DEFAULTS.wavelet,
         levels: int = DEFAULTS.levels,
     ) -> io.NodeOutput:
-        check_samplers(cls.hidden)
         ours, theirs = Resume.of(content["samples"]), Resume.of(reference["samples"])
+        if bool(ours) != bool(theirs):
+            clean, noisy = ("reference", "content") if ours else ("content", "reference")
+            raise InputError(
+                f"The {noisy} latent is noise from DDIM Inverse, but the {clean} latent is a clean picture; "
+                f"give the {clean} its own DDIM Inverse, or switch that node back on."
+            )
         if ours and theirs and ours.sigma != theirs.sigma:
             raise InputError(
                 f"The latents are at different noise levels, sigma {ours.sigma:.2f} and {theirs.sigma:.2f}; "
@@ -134,5 +144,5 @@ class LatentInit(io.ComfyNode):
             )
         samples = to_output(initial_latent(content["samples"], reference["samples"], gamma, method, wavelet, levels))
         if ours:
-            replace(ours, noise_mask=content.get("noise_mask", ours.noise_mask)).mark(samples)
+            samples = ours.following(content["samples"], samples, _noise_mask(content))
         return io.NodeOutput({"samples": samples})

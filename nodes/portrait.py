@@ -3,8 +3,8 @@
 from comfy_api.latest import io
 
 from ..dgpst.errors import InputError
+from .checks import checked
 from .host import folders, painting
-from .host.drift import required
 from .host.previews import stamp
 from .host.sockets import to_image, to_masks
 from .schema import CATEGORY, mask_outputs
@@ -53,7 +53,7 @@ class LoadPortrait(io.ComfyNode):
         return [stamp(path) for path in map(folders.input_file, (file, image)) if path.is_file()]
 
     @classmethod
-    @required()
+    @checked
     def execute(cls, file: str, image: str = "") -> io.NodeOutput:
         from ..dgpst.files.reading import read_picture
 

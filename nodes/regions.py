@@ -6,18 +6,20 @@ import torch
 from comfy_api.latest import io
 from torch import Tensor
 
+from ..dgpst.errors import InputError
 from ..dgpst.files.labels import read_labels
 from ..dgpst.imaging.images import item, paired_count, product, resample, size_of
 from ..dgpst.regions.labels import from_labels, painted
 from ..dgpst.regions.matte import matte
 from ..dgpst.regions.parts import PARTS
 from ..dgpst.settings import DINOV2
+from .checks import checked
 from .host import folders
-from .host.drift import required
 from .host.networks import instant_engine, load_parser, parser_names
 from .host.painting import correction, is_same, selected
 from .host.progress import progress_bar
 from .host.sockets import to_mask
+from .host.wiring import is_used
 from .schema import CATEGORY, LINKS, RegionsSocket, dinov2_input, transparency_input
 
 BUILT_IN = "built-in"
@@ -37,6 +39,7 @@ class PortraitRegions(io.ComfyNode):
         return io.Schema(
             node_id="DGPST_PortraitRegions",
             display_name="Portrait Regions",
+            search_aliases=["face parsing", "hair mask", "skin mask", "lips mask", "face mask", "face segmentation"],
             category=CATEGORY,
             description="Finds hair, skin, lips and other parts of a portrait, and makes a mask of those that you "
             "switch on.",
@@ -65,6 +68,12 @@ class PortraitRegions(io.ComfyNode):
                     tooltip="The part that your correction in `mask` marks.",
                 ),
                 dinov2_input(),
+                # A bypassed node hands on its first mask.
+                io.Mask.Input(
+                    "selection",
+                    optional=True,
+                    tooltip="Only parts in the white area count, such as those of one person in a group.",
+                ),
                 io.Mask.Input(
                     "mask",
                     optional=True,
@@ -76,11 +85,6 @@ class PortraitRegions(io.ComfyNode):
                     tooltip="From another Portrait Regions, to add a further correction to its map.",
                 ),
                 transparency_input(),
-                io.Mask.Input(
-                    "selection",
-                    optional=True,
-                    tooltip="Only parts in the white area count, such as those of one person in a group.",
-                ),
             ],
             outputs=[
                 io.Mask.Output(display_name="mask", tooltip="White on the chosen parts, at the picture's size."),
@@ -96,7 +100,7 @@ class PortraitRegions(io.ComfyNode):
         return 0 if label_map == NO_FILE else folders.input_file(label_map).stat().st_mtime_ns
 
     @classmethod
-    @required()
+    @checked
     def execute(
         cls,
         image: Tensor,
@@ -110,6 +114,9 @@ class PortraitRegions(io.ComfyNode):
         selection: Tensor | None = None,
         **chosen: bool,
     ) -> io.NodeOutput:
+        names = [name for name in PARTS if chosen.get(name)]
+        if not names and is_used(cls.hidden, 0):
+            raise InputError("No part is switched on, so the mask is empty; switch on hair, skin or another part.")
         # A mask that corrects the map does nothing else, wherever else it is connected.
         transparency, selection = (None if is_same(other, mask) else other for other in (transparency, selection))
         image, selection = selected(cls.hidden, image, "transparency", transparency, selection)
@@ -127,7 +134,7 @@ class PortraitRegions(io.ComfyNode):
             assert found is not None
             if mask is not None:
                 found = painted(found, resample(item(mask, index), size_of(found)).to(found), mask_is)
-            parts = matte(found, [name for name in PARTS if chosen.get(name)], one)
+            parts = matte(found, names, one)
             masks.append(product(parts, item(selection, index), size=size_of(one)))
             maps.append(resample(found, size_of(maps[0] if maps else found)).cpu())
             progress(index + 1, count)

@@ -11,6 +11,9 @@ LINKS = [io.Hidden.prompt, io.Hidden.unique_id]
 AdaptersSocket = io.Custom("DGPST_ADAPTERS")
 RegionsSocket = io.Custom("DGPST_REGIONS")
 """Carries regions: each part's share of each pixel, as a tensor with a channel for each part."""
+CloseUpSocket = io.Custom("DGPST_CLOSE_UP")
+TRANSFER_WORDS = ["style transfer", "color match", "colour match", "color transfer", "color grade"]
+"""What people type into the node search for the pack's main job."""
 
 
 def size_input(tooltip: str) -> io.Int.Input:

@@ -10,13 +10,15 @@ from ..dgpst.errors import InputError
 from ..dgpst.files.folders import passed_over
 from ..dgpst.imaging.images import check_lends
 from ..dgpst.settings import DINOV2, FULL, SIZE, Amounts
+from .checks import checked
 from .host import folders, painting, previews
-from .host.drift import required
 from .host.networks import instant_engine
 from .host.progress import picture_progress
+from .host.sockets import to_image
 from .schema import (
     CATEGORY,
     LINKS,
+    TRANSFER_WORDS,
     amount_inputs,
     dinov2_input,
     instant_size_input,
@@ -37,6 +39,7 @@ class InstantFolder(io.ComfyNode):
         return io.Schema(
             node_id="DGPST_InstantFolder",
             display_name="Instant Transfer on a Folder",
+            search_aliases=[f"batch {words}" for words in TRANSFER_WORDS],
             category=CATEGORY,
             description="Gives every picture of a folder the look of one reference, and saves each under its own name.",
             inputs=[
@@ -64,7 +67,11 @@ class InstantFolder(io.ComfyNode):
                 reference_mask_input(),
                 transparency_input("reference_transparency"),
             ],
-            outputs=[io.String.Output(display_name="report", tooltip="Where the results are, and any file left out.")],
+            outputs=[
+                io.String.Output(display_name="report", tooltip="Where the results are, and any file left out."),
+                io.Image.Output(display_name="before", tooltip="A small copy of the first picture, to compare."),
+                io.Image.Output(display_name="after", tooltip="A small copy of its result."),
+            ],
             hidden=LINKS,
             is_output_node=True,
         )
@@ -75,7 +82,7 @@ class InstantFolder(io.ComfyNode):
         return float("nan")
 
     @classmethod
-    @required()
+    @checked
     def execute(
         cls,
         reference: Tensor,
@@ -103,7 +110,7 @@ class InstantFolder(io.ComfyNode):
         out = folders.output_folder(f"{save_in.strip() or '.'}/{folder}")
         jobs = plan(source, None, out, overwrite=overwrite, remedy="switch on overwrite")
         engine, progress = instant_engine(dinov2), picture_progress(len(jobs))
-        analysed, notes, shown = engine.analyse(look, size), [passed_over(source)], []
+        analysed, notes, shown, first = engine.analyse(look, size), [passed_over(source)], [], []
 
         def work(job: "Job", number: int) -> None:
             picture = read_picture(folders.input_file(f"{folder}/{job.content.name}"))
@@ -113,6 +120,8 @@ class InstantFolder(io.ComfyNode):
             job.write(result, picture, keep_location)
             notes.extend(picture.notes)
             small = previews.shrunk(result, previews.RESULT_SIDE)
+            if not first:
+                first.extend([previews.shrunk(picture.pixels, previews.RESULT_SIDE), small])
             if len(shown) < MOST_PREVIEWS:
                 shown.append(previews.saved(small, previews.stamp(job.out)))
             progress(number, small)
@@ -126,4 +135,4 @@ class InstantFolder(io.ComfyNode):
         report = "\n".join(filter(None, [saved, *failures, *notes]))
         if failures:
             raise InputError(report)
-        return io.NodeOutput(report, ui={"images": shown})
+        return io.NodeOutput(report, *map(to_image, first), ui={"images": shown})

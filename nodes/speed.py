@@ -5,7 +5,7 @@ from typing import Any, get_args
 from comfy_api.latest import io
 
 from ..dgpst.settings import DEFAULTS, Preset
-from .host.drift import required
+from .checks import checked
 from .host.pace import Pace
 from .host.vae import quick_vae
 from .schema import CATEGORY
@@ -42,7 +42,7 @@ class Speed(io.ComfyNode):
         )
 
     @classmethod
-    @required()
+    @checked
     def execute(cls, model: Any, vae: Any, preset: Preset = DEFAULTS.preset, precision: str = "auto") -> io.NodeOutput:
         pace = Pace.chosen(model, preset, precision == "auto")
         return io.NodeOutput(pace.applied_to(model), quick_vae(vae, pace))

@@ -12,9 +12,9 @@ from ..dgpst.errors import InputError
 from ..dgpst.files.given import as_pair
 from ..dgpst.imaging.images import hide
 from ..dgpst.settings import DEFAULTS, DINOV2, RANGES, Framing
+from .checks import checked
 from .host import unet
 from .host.clip_vision import check_clip_vision
-from .host.drift import required
 from .host.features import diffusion_features
 from .host.networks import Adapters, instant_engine
 from .host.painting import mask_or_painting
@@ -35,8 +35,9 @@ class SemanticWarp(io.ComfyNode):
             description="Makes a blurred colour guide: the reference's hair, skin, lips and backdrop, moved to where "
             "the portrait has them.",
             inputs=[
-                io.Image.Input("content", tooltip="The portrait whose pose and layout the guide has."),
+                # A bypassed node hands on its first picture.
                 io.Image.Input("reference", tooltip="The portrait to take the colours from."),
+                io.Image.Input("content", tooltip="The portrait whose pose and layout the guide has."),
                 io.Combo.Input(
                     "features",
                     options=["auto", "diffusion", "dinov2"],
@@ -79,7 +80,7 @@ class SemanticWarp(io.ComfyNode):
         )
 
     @classmethod
-    @required()
+    @checked
     def execute(
         cls,
         content: Tensor,

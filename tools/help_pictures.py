@@ -10,6 +10,7 @@ from dgpst import InstantEngine, read_picture
 from dgpst.diffusion.warp import Side, warp
 from dgpst.imaging.finish import finish
 from dgpst.imaging.images import resize, scaled, size_of, to_working_size
+from dgpst.regions.close_up import CloseUp
 from dgpst.regions.matte import matte
 
 ROOT = Path(__file__).parent.parent
@@ -56,6 +57,11 @@ def main() -> None:
     small = resize(styled, (128, 128))
     enlarged, finished = resize(small, size_of(astronaut)), finish(astronaut, small)
     strip("finish", {"Original": astronaut[head], "Styled, 1/4 size": enlarged[head], "Finished": finished[head]})
+
+    close_up = CloseUp.of(astronaut, lambda _: regions)
+    crop = close_up.cut(astronaut)
+    whole = finish(astronaut, close_up.whole(engine.transfer(crop, hopper)))
+    strip("close_up", {"Portrait": fitted(astronaut), "Close-up": fitted(crop), "Finished": fitted(whole)})
 
     working, scale = to_working_size(tanguy, 256), SIDE / max(size_of(tanguy))
     sizes = {"{1} x {0}".format(*size_of(x)): resize(x, scaled(size_of(x), scale)) for x in (tanguy, working)}

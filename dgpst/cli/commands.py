@@ -24,7 +24,7 @@ from ..settings import DEFAULTS, Amounts, Progress, Settings, check_size
 from .arguments import EXAMPLE_OUT
 from .engines import NEEDED, Models, check_diffusion_files
 
-_DIFFUSION_ONLY = (*NEEDED, "sd_config", "preset", "control_strength", "unwarped", "raw")
+_DIFFUSION_ONLY = (*NEEDED, "sd_config", "preset", "control_strength", "unwarped", "raw", "whole_frame")
 
 
 @torch.inference_mode()
@@ -122,10 +122,8 @@ def transfer(given: Namespace) -> int:
         elif given.raw:
             result = models.diffusion.generate(content, reference, _settings(given), progress=progress, **shared)
         else:
-            settings = _settings(given)
-            result = models.diffusion.transfer(
-                content, reference, amounts, settings=settings, progress=progress, **shared
-            )
+            shared |= {"settings": _settings(given), "whole_frame": given.whole_frame, "find_regions": models.regions}
+            result = models.diffusion.transfer(content, reference, amounts, progress=progress, **shared)
         job.write(result, picture, given.keep_location)
 
     return _run(jobs, work)

@@ -37,6 +37,7 @@ def load_checkpoint(folder: Path) -> Checkpoint:
     """Find the adapters and the ControlNet among a folder's files by their keys, whatever their names."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder; the DGPST weights are the whole folder from {DGPST_SOURCE}.")
+    folder = _holding(folder)
     adapters: dict[Path, Weights] = {}
     controlnets: dict[Path, Weights] = {}
     others: list[str] = []
@@ -44,7 +45,7 @@ def load_checkpoint(folder: Path) -> Checkpoint:
     for path in sorted(folder.iterdir(), key=lambda path: (path.name not in _RELEASED_NAMES, path)):
         if adapters and controlnets and {p.name for p in (*adapters, *controlnets)} == set(_RELEASED_NAMES):
             break
-        if path.suffix.lower() not in WEIGHT_SUFFIXES or path.name.startswith("."):
+        if not is_weights_file(path):
             continue
         try:
             weights = read_weights(path)
@@ -70,6 +71,27 @@ def load_checkpoint(folder: Path) -> Checkpoint:
         style=_adapter(adapters[path], "image_proj_model2", "ip", path),
         controlnet=controlnets[controlnet],
     )
+
+
+def is_weights_file(path: Path) -> bool:
+    return path.suffix.lower() in WEIGHT_SUFFIXES and not path.name.startswith(".")
+
+
+def main_file(folder: Path) -> Path:
+    """The file that stands for a folder's set of weights."""
+    files = filter(is_weights_file, folder.iterdir())
+    return min(files, key=lambda path: (path.name not in (_RELEASED_NAMES[0], OWN_NAME), path))
+
+
+def _holding(folder: Path) -> Path:
+    """Unpacking a download often leaves its files a folder deeper."""
+    if any(map(is_weights_file, folder.iterdir())):
+        return folder
+    inner = sorted({path.parent for path in folder.rglob("*") if is_weights_file(path)})
+    if len(inner) > 1:
+        names = ", ".join(path.relative_to(folder).as_posix() for path in inner[:8])
+        raise InputError(f"{folder} holds several folders of weights ({names}); give one of them.")
+    return inner[0] if inner else folder
 
 
 def save_checkpoint(trained: Checkpoint, path: Path, notes: Mapping[str, str]) -> None:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
-from ..imaging.images import paired_count
+from ..imaging.images import Size, paired_count, size_of
 from ..settings import DEFAULTS, LatentMethod
 from .wavelet import low_band
 
@@ -25,13 +25,13 @@ def initial_latent(
     levels: int = DEFAULTS.levels,
 ) -> Tensor:
     """Merge two inverted latents. The methods other than `adain_wavelet` are the ablations of Figure 6."""
-    if content.shape[1:] != warped.shape[1:]:
+    if content.shape[1] != warped.shape[1]:
         raise InputError(
-            f"The content latent is {tuple(content.shape[1:])} and the reference latent {tuple(warped.shape[1:])}; "
-            "encode the warped reference, which has the content's size."
+            f"The content latent has {content.shape[1]} channels and the reference latent {warped.shape[1]}; "
+            "encode both with the same VAE."
         )
     paired_count(content=content, reference=warped)
-    content, warped = torch.broadcast_tensors(content.float(), warped.float())
+    content, warped = torch.broadcast_tensors(content.float(), _fitted(warped, size_of(content)).float())
     match method:
         case "content":
             styled = content
@@ -43,3 +43,13 @@ def initial_latent(
             styled = adain(content, warped)
             styled = styled + low_band(warped - styled, wavelet, levels)
     return torch.lerp(content, styled, gamma)
+
+
+def _fitted(noisy: Tensor, size: Size) -> Tensor:
+    """For a reference that was not warped. Rows are left out or mirrored, because resizing would smooth the noise."""
+    for axis, wanted in zip((2, 3), size, strict=True):
+        length = noisy.shape[axis]
+        places = (torch.arange(wanted) - (wanted - 1) / 2) * max(1, length / wanted) + length / 2
+        places = places.floor().long() % (2 * length)
+        noisy = noisy.index_select(axis, torch.minimum(places, 2 * length - 1 - places).to(noisy.device))
+    return noisy

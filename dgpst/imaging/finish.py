@@ -39,6 +39,24 @@ def finish(
     return results
 
 
+def overlay(original: Tensor, styled: Tensor, amounts: Amounts = FULL, mask: Tensor | None = None) -> Tensor:
+    """The styled picture's own pixels at its own size, with the original's alpha, and the original outside `mask`."""
+    check_same_frame("The original", size_of(original), "the styled picture", size_of(styled), SIDE_MULTIPLE)
+    count = paired_count(original=original, styled=styled, mask=mask)
+    check_selected(original, mask)
+    results = resample(original, size_of(styled)).to(styled).expand(count, -1, -1, -1).clone()
+    styled = _part_way(results[:, :3], styled[:, :3].expand(count, -1, -1, -1), amounts)
+    results[:, :3] = styled if mask is None else results[:, :3].lerp(styled, resample(mask, size_of(styled)).to(styled))
+    return results
+
+
+def _part_way(before: Tensor, after: Tensor, amounts: Amounts) -> Tensor:
+    if amounts == FULL:
+        return after
+    share = amounts.strength * before.new_tensor([amounts.light, amounts.colour, amounts.colour]).view(3, 1, 1)
+    return from_lab(torch.lerp(to_lab(before), to_lab(after), share))
+
+
 @torch.inference_mode(False)
 def empty_results(original: Tensor, count: int) -> Tensor:
     """Channels last, the order that files and ComfyUI keep, so that handing a large result on copies nothing."""
@@ -54,10 +72,7 @@ def carry(
         return
     weights = product(mask, alpha_of(small), size=size_of(small))
     small = small[:, :3]
-    if amounts != FULL:
-        share = amounts.strength * small.new_tensor([amounts.light, amounts.colour, amounts.colour]).view(3, 1, 1)
-        styled = from_lab(torch.lerp(to_lab(small), to_lab(styled), share))
-    change = styled - small
+    change = _part_way(small, styled, amounts) - small
     if weights is not None:
         # A pixel on a soft edge is a mix. It needs its share of the inside's change, not a share of a mixed change.
         inside = (2 * weights.to(small) / weights.max().clamp(min=1e-6).to(small) - 1).clamp(min=0) ** 4

@@ -4,6 +4,7 @@ Layers are found by the names that they have in every ControlNet file, which Com
 """
 
 import inspect
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -101,10 +102,31 @@ class HaarHint:
         return haar_hint(fitted.float().clamp(0, 1))
 
 
+def _chain(control: Any) -> Iterator[Any]:
+    while control is not None:
+        yield control
+        control = control.previous_controlnet
+
+
+def _is_haar(control: Any) -> bool:
+    return isinstance(getattr(control, "preprocess_image", None), HaarHint)
+
+
+def without_haar(conditioning: Any) -> Any:
+    """The same, with other ControlNets left on it."""
+    result = []
+    for text, extras in conditioning:
+        chain = list(_chain(extras.get("control")))
+        if any(map(_is_haar, chain)):
+            extras = {name: value for name, value in extras.items() if name != "control"}
+            for other in (control for control in reversed(chain) if not _is_haar(control)):
+                extras["control"] = other.copy().set_previous_controlnet(extras.get("control"))
+        result.append([text, extras])
+    return result
+
+
 def check_hint_counts(conds: dict[str, list[dict[str, Any]]], latents: int) -> None:
     """ComfyUI would drop or repeat hints to fit, or give one to the negative prompt and another to the positive."""
-    for control in (cond.get("control") for side in conds.values() for cond in side):
-        while control is not None:
-            if isinstance(getattr(control, "preprocess_image", None), HaarHint):
-                check_each(len(control.cond_hint_original), "ControlNet pictures", latents)
-            control = control.previous_controlnet
+    for cond in (cond for side in conds.values() for cond in side):
+        for control in filter(_is_haar, _chain(cond.get("control"))):
+            check_each(len(control.cond_hint_original), "ControlNet pictures", latents)

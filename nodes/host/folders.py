@@ -54,7 +54,7 @@ def model_folders(kind: str, holds: Callable[[Path], bool]) -> dict[str, Path]:
 
 def missing_folder(kind: str, name: str, remedy: str) -> InputError:
     searched = " or ".join(folder_paths.get_folder_paths(kind))
-    return InputError(f"There are no model files in a folder '{name}' under {searched}; {remedy}.")
+    return InputError(f"There is no model '{name}' under {searched}; {remedy}.")
 
 
 def input_pngs() -> list[str]:

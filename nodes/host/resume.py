@@ -1,8 +1,10 @@
 """What a sampler must do with an inverted latent, and the refusal when it would do something else."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ...dgpst.errors import InputError
@@ -13,6 +15,8 @@ _ADDS_NOISE = f"The latent from DDIM Inverse is already noisy, and this sampler 
 _STOCHASTIC = ("ancestral", "sde", "lcm", "ddpm", "seeds", "sa_solver")
 _MARK = "dgpst_resume"
 SIGMA_LEEWAY = 1.25
+SAME_NOISE = 0.5
+"""The least cosine between two latents whose noise lies in the same place."""
 
 
 def sampler_name(sampler: Any) -> str:
@@ -25,6 +29,8 @@ class Resume:
 
     sigma: float
     clean: Tensor
+    noisy: Tensor
+    """As our node gave it, before any latent node."""
     noise_mask: Tensor | None
 
     @staticmethod
@@ -32,8 +38,29 @@ class Resume:
         return getattr(samples, _MARK, None)
 
     def mark(self, samples: Tensor) -> Tensor:
-        setattr(samples, _MARK, self)
-        return samples
+        """The same values. Others hold `samples` too, so a view of it takes the mark."""
+        marked = samples.view_as(samples)
+        setattr(marked, _MARK, self)
+        return marked
+
+    def following(self, given: Tensor, made: Tensor, noise_mask: Tensor | None) -> Tensor:
+        """Mark a latent that one of our nodes `made` from the `given` one, which may have had a mask set on it."""
+        rows = self._rows(given)
+        if rows is None:
+            return replace(self, noise_mask=self.noise_mask if noise_mask is None else noise_mask).mark(made)
+        if noise_mask is None and self.noise_mask is not None:
+            noise_mask = _picked(self.noise_mask, rows)
+        return Resume(self.sigma, _picked(self.clean, rows), made, noise_mask).mark(made)
+
+    def _rows(self, samples: Tensor) -> Tensor | None:
+        """Which of our latents each of these is, after nodes that may pick or repeat them. None if one was moved."""
+        if samples.shape[1:] != self.noisy.shape[1:]:
+            return None
+        found, ours = (F.normalize(x.flatten(1).float().cpu()) for x in (samples, self.noisy))
+        likeness, rows = (found @ ours.T).max(1)
+        if samples.shape == self.noisy.shape and torch.equal(found, ours):
+            return torch.arange(len(samples))
+        return rows if likeness.min() > SAME_NOISE else None
 
     def check(self, noise: Tensor, sampler: Any, sigmas: Tensor) -> None:
         if noise.any():
@@ -51,20 +78,20 @@ class Resume:
         self, model: Any, noise: Tensor, noisy: Tensor, sigmas: Tensor, mask: Tensor | None
     ) -> tuple[Tensor, Tensor, Tensor | None]:
         """The sampler's noise, latent and mask. Outside a mask it keeps its latent, so that must be the clean one."""
+        if mask is None and self.noise_mask is None:
+            return noise, noisy, None
+        if (rows := self._rows(noisy)) is None:
+            raise InputError(
+                "The latent was moved, resized or replaced after DDIM Inverse, so the picture outside its noise mask "
+                "cannot be kept; put that latent node before DDIM Inverse, or leave out the mask."
+            )
         if mask is None and self.noise_mask is not None:
             from comfy.sampler_helpers import prepare_mask
 
-            mask = prepare_mask(self.noise_mask, noisy.shape, model.load_device).float()
-        if mask is None:
-            return noise, noisy, None
-        clean, to_model = self.clean.to(noisy).expand_as(noisy), model.model.process_latent_in
+            mask = prepare_mask(_picked(self.noise_mask, rows), noisy.shape, model.load_device).float()
+        clean, to_model = _picked(self.clean, rows).to(noisy), model.model.process_latent_in
         return (to_model(noisy.float()) - to_model(clean.float())) / float(sigmas[0]), clean, mask
 
 
-def check_samplers(hidden: Any) -> None:
-    """Refuse before any work if, in the queued graph, this node's latent goes to a sampler that adds noise."""
-    for node in (getattr(hidden, "prompt", None) or {}).values():
-        inputs = node.get("inputs", {})
-        adds_noise = node.get("class_type") == "KSampler" or inputs.get("add_noise") in (True, "enable")
-        if adds_noise and inputs.get("latent_image") == [hidden.unique_id, 0]:
-            raise InputError(_ADDS_NOISE)
+def _picked(batch: Tensor, rows: Tensor) -> Tensor:
+    return batch[(rows % len(batch)).to(batch.device)]

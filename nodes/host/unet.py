@@ -12,6 +12,7 @@ from ...dgpst.errors import finite
 from ...dgpst.models.identify import Unet
 from .attention import PromptPatch
 from .compiled import uncompiled
+from .controlnet import without_haar
 from .pace import Pace, denoiser
 from .progress import step_previews
 
@@ -38,6 +39,15 @@ def sigma_table(model: Any) -> Tensor:
     return model.get_model_object("model_sampling").sigmas.cpu()
 
 
+def _unstyled(model: Any) -> Any:
+    """The method inverts and matches without the style adapter, wherever the MODEL was taken from."""
+    from comfy.patcher_extension import WrappersMP
+
+    model = model.clone()
+    model.remove_wrappers_with_key(WrappersMP.OUTER_SAMPLE, "dgpst")
+    return model
+
+
 def _run(
     model: Any,
     conditioning: Any,
@@ -51,6 +61,7 @@ def _run(
     def sampler(network: Any, x: Tensor, sigmas: Tensor, extra_args: dict[str, Any], **_: Any) -> Tensor:
         return steps(denoiser(network, extra_args), x)
 
+    conditioning = without_haar(conditioning)
     return sample(
         model,
         torch.zeros_like(latent),
@@ -71,7 +82,7 @@ def invert(model: Any, conditioning: Any, latent: Tensor, schedule: ddim.Schedul
     def steps(denoise: ddim.Denoiser, x: Tensor) -> Tensor:
         return ddim.invert(denoise, x, schedule, on_step, preset)
 
-    return _run(model, conditioning, latent, schedule.up, steps)
+    return _run(_unstyled(model), conditioning, latent, schedule.up, steps)
 
 
 def features(model: Any, conditioning: Any, latent: Tensor, prompt: ImagePrompt) -> Tensor:
@@ -93,7 +104,7 @@ def features(model: Any, conditioning: Any, latent: Tensor, prompt: ImagePrompt)
         except _TappedError:
             return x
 
-    model = PromptPatch(prompt, prompt).applied_to(model)
+    model = PromptPatch(prompt, prompt).applied_to(_unstyled(model))
     model.set_model_output_block_patch(tap)
     # Compiling for half a pass would cost more than it saves.
     uncompiled(model)

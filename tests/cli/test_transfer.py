@@ -202,6 +202,17 @@ class TestDiffusion:
         save_file(load_file(narrow_files[0]) | {name: tensor}, tmp_path / "other.safetensors")
         refused([*command, "--checkpoint", tmp_path / "other.safetensors"], words, "stable-diffusion-v1-5")
 
+    @pytest.mark.slow
+    def test_a_small_face_is_styled_in_close_up_unless_raw_or_whole_frame(self, command, out, monkeypatch, astronaut):
+        from dgpst import DiffusionEngine
+
+        seen = []
+        monkeypatch.setattr(DiffusionEngine, "generate", lambda _, image, *a, **k: seen.append(image) or image / 2)
+        for options in ([], ["--whole-frame"], ["--raw"]):
+            assert dgpst(command[0], CONTENT, *command[2:], *options) == 0
+            assert cie76(read_picture(out).pixels, astronaut / 2).mean() < 4
+        assert [image.shape[-1] < 350 for image in seen] == [True, False, False]
+
     def test_work_past_the_limit_is_refused_before_a_model_loads(self, command, tmp_path, refused):
         write_picture(tmp_path / "thin.png", torch.zeros(1, 3, 2, 5000))
         refused([command[0], tmp_path / "thin.png", *command[2:], "--weights=gone"], "1280000x512", "megapixels")

@@ -1,6 +1,7 @@
 """Finding and refusing weight files."""
 
 import pickle
+import shutil
 
 import pytest
 import torch
@@ -35,6 +36,15 @@ def test_the_released_names_win_over_older_checkpoints_and_other_twins_are_refus
     (folder / "latest_checkpoint.pth").rename(folder / "60k_checkpoint.pth")
     with pytest.raises(InputError, match="more than once"):
         load_checkpoint(folder)
+
+
+def test_a_folder_a_level_deeper_is_used_and_several_are_named(folder, tmp_path_factory):
+    outer = tmp_path_factory.mktemp("download")
+    shutil.copytree(folder, outer / "default")
+    assert load_checkpoint(outer).semantic == load_checkpoint(folder).semantic
+    shutil.copytree(folder, outer / "stronger")
+    with pytest.raises(InputError, match=r"several folders of weights \(default, stronger\)"):
+        load_checkpoint(outer)
 
 
 def test_pickled_code_is_not_run(folder):

@@ -90,8 +90,17 @@ def test_gamma_and_the_ablations():
     adain = initial_latent(content, warped, method="adain")
     torch.testing.assert_close(torch.std_mean(adain, (2, 3)), torch.std_mean(warped, (2, 3)), atol=1e-3, rtol=0)
     assert initial_latent(content * 0, warped * 0).isfinite().all()
-    with pytest.raises(InputError, match="encode the warped reference"):
-        initial_latent(content, warped[..., :8])
+    with pytest.raises(InputError, match="the same VAE"):
+        initial_latent(content, warped[:, :3])
+
+
+@pytest.mark.parametrize("size", [(64, 96), (96, 64), (20, 27)])
+def test_an_unwarped_reference_of_another_size_stays_the_same_kind_of_noise(size):
+    noise = torch.randn(1, 4, *size, generator=torch.Generator().manual_seed(0))
+    fitted = initial_latent(torch.zeros(1, 4, 64, 80), noise, method="reference")
+    assert fitted.shape == (1, 4, 64, 80) and fitted.std() == pytest.approx(1, abs=0.05)
+    for axis in (2, 3):
+        assert (fitted * fitted.roll(1, axis)).mean().abs() < 0.1
 
 
 def denoise(x, sigma):

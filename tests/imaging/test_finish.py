@@ -8,7 +8,7 @@ from skimage.registration import phase_cross_correlation
 
 from dgpst import Amounts, InputError
 from dgpst.imaging import guided
-from dgpst.imaging.finish import finish
+from dgpst.imaging.finish import finish, overlay
 from dgpst.imaging.images import resample, resize
 from dgpst.settings import AUTHORS_FILTER
 
@@ -81,3 +81,13 @@ def test_nothing_and_mistakes(astronaut):
     assert torch.equal(finish(astronaut, graded(astronaut), Amounts(strength=0)), astronaut)
     with pytest.raises(InputError, match="same frame"):
         finish(astronaut, astronaut[..., :300])
+
+
+def test_an_overlay_keeps_the_styled_pixels_inside_the_mask_and_the_originals_alpha():
+    original, styled, left = seeded(1, 4, 32, 48), seeded(2, 3, 32, 48, seed=1), torch.zeros(1, 1, 32, 48)
+    left[..., :24] = 1
+    result = overlay(original, styled, mask=left)
+    assert torch.equal(result[:, :3, :, :24], styled[..., :24]) and torch.equal(result[1:, 3], original[:, 3])
+    assert torch.equal(result[1:, :, :, 24:], original[..., 24:])
+    assert overlay(original[:, :3], styled[..., ::2, ::2]).equal(styled[..., ::2, ::2])
+    assert cie76(overlay(original, styled[:1], Amounts(strength=0)), original).max() < 0.01

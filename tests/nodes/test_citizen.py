@@ -4,6 +4,7 @@ import asyncio
 import copy
 import gc
 import os
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -333,8 +334,37 @@ class TestMistakes:
         other, _ = node("DGPST_DDIMInverse", **plain.inverse | {"sampling_steps": 5}, latent=plain.clean[1])
         with pytest.raises(ValueError, match="same sampling_steps"):
             node("DGPST_LatentInit", content=plain.ours, reference=other)
-        with pytest.raises(ValueError, match=r"\(4, 8, 10\).*\(4, 8, 8\).*encode the warped"):
-            node("DGPST_LatentInit", content=plain.ours, reference={"samples": seeded(1, 4, 8, 8)})
+        for side, other in (("content", "reference"), ("reference", "content")):
+            with pytest.raises(ValueError, match=f"the {side} latent is a clean picture"):
+                node("DGPST_LatentInit", **{side: plain.clean[0], other: plain.ours})
+
+    def test_a_window_that_ends_before_it_starts(self, node, sd, style, astronaut):
+        for attempt in (style, partial(controlled, node, sd, astronaut)):
+            with pytest.raises(ValueError, match=r"start_percent 0\.8 is above end_percent 0\.2"):
+                attempt(start_percent=0.8, end_percent=0.2)
+
+    def test_every_number_is_held_to_its_widgets_range(self, node):
+        import nodes
+
+        kinds = {name: kind for name, kind in nodes.NODE_CLASS_MAPPINGS.items() if name.startswith("DGPST_")}
+        numbers = [
+            (name, w) for name, kind in kinds.items() for w in kind.SCHEMA.inputs if w.io_type in ("INT", "FLOAT")
+        ]
+        assert len(numbers) > 25
+        for name, widget in numbers:
+            for value in (widget.min - 1, widget.max + 1, float("nan")):
+                with pytest.raises(ValueError, match=f"The {widget.id} is .*from {widget.min:g} to {widget.max:g}"):
+                    node(name, **{widget.id: value})
+
+    def test_style_and_haar_hint_act_on_neither_the_inversion_nor_the_warp(self, node, sd, plain):
+        wrong = {"model": plain.styled, "conditioning": plain.positive}
+        noisy, _ = node("DGPST_DDIMInverse", **plain.inverse | wrong, latent=plain.clean[0])
+        pictures = {"content": plain.content, "reference": plain.reference, "vae": sd.vae}
+        warped, _ = node("DGPST_SemanticWarp", **pictures, **plain.shared | wrong)
+        assert torch.equal(noisy["samples"], plain.ours["samples"]) and torch.equal(warped, plain.warped)
+        assert torch.equal(
+            sample(node, plain.styled, plain.positive, plain.start, plain.sigmas)["samples"], plain.result
+        )
 
     @pytest.mark.parametrize(("kind", "words"), [("SDXL", "SDXL"), ("Flux", "Flux"), ("SD15", "inpainting")])
     def test_other_architectures(self, node, sd, style, plain, kind, words):
@@ -394,7 +424,7 @@ class TestMistakes:
         (folder / "a.pt").symlink_to(narrow_standins / narrow.WEIGHTS / "latest_checkpoint.pth")
         load_extra_path_config(str(tmp_path / "paths.yaml"))
         listed = nodes.NODE_CLASS_MAPPINGS["DGPST_Loader"].INPUT_TYPES()["required"]["weights"][1]["options"]
-        assert "people/first try" in listed and node("DGPST_Loader", weights="people/first try")
+        assert "people/first try/a.pt" in listed and node("DGPST_Loader", weights="people/first try")
         for content, words in ((b"PK\3\4", "cut short"), (b"\x80\2cos\ngetcwd\n)R.", "holds code")):
             (folder / "a.pt").unlink()
             (folder / "a.pt").write_bytes(content)

@@ -1,6 +1,7 @@
 """The diffusion nodes in the real ComfyUI, on the narrow stand-ins: each control."""
 
 import json
+from pathlib import Path
 
 import pytest
 import torch
@@ -178,6 +179,20 @@ class TestLoader:
         else:
             built = pack("host.controlnet").build(weights).control_model
             assert torch.equal(built.input_blocks[0][0].bias, weights["conv_in.bias"].float())
+
+    @pytest.mark.parametrize("place", ["CelebA_default/CelebA_default", "CelebA_default/x", "download/CelebA_default"])
+    def test_the_authors_folder_is_used_a_level_deeper(self, pack, narrow_standins, place):
+        import folder_paths
+
+        loaders, folder = pack("loaders"), Path(folder_paths.models_dir, "dgpst", place)
+        folder.parent.mkdir(exist_ok=True)
+        folder.symlink_to(narrow_standins / narrow.WEIGHTS)
+        try:
+            assert loaders.AUTHORS_FILE in loaders.WeightsLoader.define_schema().inputs[0].options
+            assert loaders._folder(loaders.AUTHORS_FILE) == loaders._folder("CelebA_default") == folder
+            assert place in loaders.WeightsLoader.validate_inputs("another/latest_checkpoint.pth")
+        finally:
+            folder.unlink()
 
     def test_a_missing_folder_names_where_it_was_sought(self, pack, narrow_standins):
         message = pack("loaders").WeightsLoader.validate_inputs("elsewhere")

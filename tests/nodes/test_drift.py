@@ -31,7 +31,7 @@ COSTS = {
     "comfy.model_patcher.set_model_options_patch_replace": {"style", "warp", "noise mask"},
     "comfy.ops.manual_cast": {"loader"},
     "comfy.patcher_extension.CallbacksMP": "does not free the bf16 weights",
-    "comfy.patcher_extension.WrappersMP": {"style", "speed", "warp"},
+    "comfy.patcher_extension.WrappersMP": {"style", "speed", "warp", "inversion"},
     "comfy.sampler_helpers.prepare_mask": {"noise mask"},
     "comfy.samplers.KSAMPLER": {"inversion", "speed", "warp"},
     "comfy.samplers.sample": {"inversion", "warp"},

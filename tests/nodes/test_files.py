@@ -113,7 +113,7 @@ class TestFolder:
         write_picture(folders[1] / "shoot/a.png", small * 0)
         with pytest.raises(ValueError, match="switch on overwrite"):
             run(save_in="")
-        assert "1 of 1" in run(save_in="", overwrite=True, strength=0.0) == run(save_in="", strength=0.0)
+        assert "1 of 1" in run(save_in="", overwrite=True, strength=0.0)[0] == run(save_in="", strength=0.0)[0]
 
     def test_neither_node_leaves_comfyuis_folders(self, node, run, folders, small, tmp_path):
         write_picture(tmp_path / "private/a.png", small)

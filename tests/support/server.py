@@ -6,7 +6,6 @@ import shutil
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 import torch
@@ -33,12 +32,14 @@ FULL_SIZE = {
 }
 ORACLE_CASE = {widget: file.partition("/")[2] for widget, file in FULL_SIZE.items()}
 ORACLE_CASE |= {"Content.image": "content.png", "Reference.image": "reference.png", "size": 0}
-BRIEFLY = {"DGPST Working Size.size": 64, "inversion_steps": 2, "sampling_steps": 3, "precision": "as_loaded"}
+BLUEPRINT = "DGPST Portrait Style Transfer"
+BRIEFLY = {"inversion_steps": 2, "sampling_steps": 3, "Sampling steps.value": 3, "precision": "as_loaded"}
+BRIEFLY |= {"DGPST_WorkingSize.size": 64, "blueprint.size": 64, "whole_frame": True}
 SETTINGS = {"Comfy.TutorialCompleted": True, "Comfy.Minimap.Visible": False, "LiteGraph.Canvas.MaximumFps": 5}
 QUIET_BROWSER = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 _OPEN = """async (workflow) => {
-    await app.loadGraphData(workflow);
+    await app.loadGraphData(workflow, true, true, null, { openSource: "template" });
     await new Promise((done) => setTimeout(done, 300));
     const alerts = [...document.querySelectorAll(
         '[role=dialog], [role=alertdialog], .p-toast-message, [data-testid=error-overlay]')];
@@ -47,12 +48,19 @@ _OPEN = """async (workflow) => {
         ...app.graph.nodes.filter((node) => node.has_errors).map((node) => node.title),
     ];
 }"""
-_PROMPT = """async (settings) => {
-    for (const node of app.graph.nodes)
-        for (const widget of node.widgets ?? [])
-            widget.value = settings[`${node.title}.${widget.name}`] ?? settings[widget.name] ?? widget.value;
+_EVERY_NODE = "app.rootGraph.nodes.flatMap((node) => [node, ...(node.subgraph?.nodes ?? [])])"
+_PROMPT = f"""async (settings) => {{
+    for (const node of {_EVERY_NODE})
+        for (const widget of node.widgets ?? []) {{
+            const of = (owner) => settings[`${{owner}}.${{widget.name}}`], outer = node.subgraph;
+            widget.value = of(node.title) ?? of(outer ? "blueprint" : node.type)
+                ?? settings[widget.name] ?? widget.value;
+        }}
     return (await app.graphToPrompt()).output;
-}"""
+}}"""
+_BYPASS = f"""(id) => {{
+    for (const node of {_EVERY_NODE}) node.mode = node.id == id ? 4 : 0;
+}}"""
 _SELECT_NEW = """(kind) => {
     app.graph.clear();
     const node = app.graph.add(LiteGraph.createNode(kind));
@@ -81,7 +89,15 @@ _CONNECT = """([title, output, socket]) => {
         if (node.inputs.some((input) => input.name === socket && input.link == null))
             source.connect(output, node, socket);
 }"""
-_QUEUE = """async (output) => (await app.api.queuePrompt(0, { ...(await app.graphToPrompt()), output })).prompt_id"""
+_QUEUE = """async (output) => {
+    const answer = await app.api.fetchApi("/prompt", {
+        method: "POST", body: JSON.stringify({ prompt: output, client_id: app.api.clientId }) });
+    return answer.json();
+}"""
+
+
+class RefusedError(Exception):
+    """`Title of the marked node: its message`."""
 
 
 def find_chromium():
@@ -101,18 +117,11 @@ def link_models(base, narrow_standins):
 
 def _lay_examples(inputs):
     """Load Image decodes JPEG and WebP unlike libvips, so it gets lossless twins. The video is cut short."""
-    import av
-
     for file in (*(ROOT / "pictures").glob("*.jpg"), *(ROOT / "pictures").glob("*.webp")):
         write_picture(inputs / f"{file.name}.png", read_picture(file).pixels)
     for name in ("astronaut.png", "grace_hopper.jpg"):
         write_picture(inputs / "dgpst_shoot" / Path(name).with_suffix(".png"), example(name))
-    with av.open(ROOT / "pictures" / VIDEO) as whole, av.open(inputs / VIDEO, "w") as short:
-        stream = short.add_stream("libx264", 12, {"crf": "10"})
-        stream.width, stream.height = whole.streams.video[0].width, whole.streams.video[0].height
-        for frame in islice(whole.decode(video=0), 4):
-            short.mux(stream.encode(av.VideoFrame.from_image(frame.to_image())))
-        short.mux(stream.encode())
+    write_frames(inputs / VIDEO, read_frames(ROOT / "pictures" / VIDEO)[:4])
 
 
 def install(base, narrow_standins, standins):
@@ -142,6 +151,21 @@ def read_frames(path):
     return torch.stack(frames).movedim(-1, 1) / 255
 
 
+def write_frames(path, frames):
+    import av
+
+    with av.open(path, "w") as video:
+        stream = video.add_stream("libx264", 12, {"crf": "10"}, width=frames.shape[3], height=frames.shape[2])
+        for frame in (frames.movedim(1, -1) * 255).round().byte().contiguous().numpy():
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
+        video.mux(stream.encode())
+
+
+def every_node(graph):
+    """Of a saved workflow, with those inside its subgraphs."""
+    return [node for part in (graph, *graph.get("definitions", {}).get("subgraphs", ())) for node in part["nodes"]]
+
+
 @dataclass(frozen=True)
 class Run:
     files: list[Path]
@@ -153,7 +177,7 @@ class Run:
 
 
 class Editor:
-    """A setting is named `widget` or `Node title.widget`. Screenshots go to `base`."""
+    """A setting is named `widget`, or `Node.widget` by the node's title or type. Screenshots go to `base`."""
 
     def __init__(self, page, base):
         self.page, self.base, self._runs = page, base, {}
@@ -172,12 +196,18 @@ class Editor:
     def prompt(self, settings):
         return self.page.evaluate(_PROMPT, settings)
 
-    def run(self, settings=None, again=False):
+    def run(self, settings=None, again=False, rewire=None):
         """Change some widgets of the open workflow, and queue it, unless the very same has run."""
         prompt = self.prompt(settings or {})
+        if rewire:
+            rewire(prompt)
         for key, node in list(prompt.items()):
             if node["class_type"] == "VAEDecode":
-                prompt["decoded"] = {"class_type": "PreviewImage", "inputs": {"images": [key, 0]}}
+                prompt["decoded"] = {
+                    "class_type": "PreviewImage",
+                    "inputs": {"images": [key, 0]},
+                    "_meta": node["_meta"],
+                }
             if node["class_type"] == "LoadImage" and (self.base / f"input/{node['inputs']['image']}.png").exists():
                 node["inputs"]["image"] += ".png"
         if (text := json.dumps(prompt)) not in self._runs or again:
@@ -185,11 +215,16 @@ class Editor:
         return self._runs[text]
 
     def _queue(self, prompt):
-        number, deadline = self.page.evaluate(_QUEUE, prompt), time.monotonic() + 900
+        answer, deadline = self.page.evaluate(_QUEUE, prompt), time.monotonic() + 900
+        for key, fault in answer["node_errors"].items():
+            raise RefusedError(f"{prompt[key]['_meta']['title']}: {fault['errors']}")
+        number = answer["prompt_id"]
         while not (history := self.get(f"/history/{number}").json().get(number)):
             assert time.monotonic() < deadline
-            time.sleep(0.1)
-        assert history["status"]["status_str"] == "success", history["status"]["messages"][-1]
+            time.sleep(0.05)
+        if history["status"]["status_str"] != "success":
+            _, fault = history["status"]["messages"][-1]
+            raise RefusedError(f"{prompt[fault['node_id']]['_meta']['title']}: {fault['exception_message']}")
         found = {"output": [], "temp": [], "decoded": []}
         for key, output in history["outputs"].items():
             found["output"] += (
@@ -209,6 +244,11 @@ class Editor:
     def load(self, title, file):
         """Choose a file of the input folder in a loader of either kind, as a click does."""
         self.page.evaluate(_CHOOSE, [title, file])
+        return self
+
+    def bypass(self, node_id):
+        """This node alone, inside the blueprint too."""
+        self.page.evaluate(_BYPASS, node_id)
         return self
 
     def connect(self, title, output, socket):
@@ -243,16 +283,32 @@ class Editor:
         panel.locator(".markdown-content h1", has_text=self.page.evaluate("app.graph.nodes[0].title")).wait_for()
         return panel
 
-    def screenshot(self, name):
-        self.page.wait_for_timeout(500)
+    def search(self, words, add=False):
+        """In the node search of an empty canvas. Gives the results, and may add the first."""
+        page = self.page
+        page.evaluate("app.graph.clear()")
+        page.mouse.dblclick(900, 600, delay=20)
+        page.get_by_role("dialog").get_by_role("combobox").fill(words)
+        page.wait_for_timeout(400)
+        results = page.get_by_role("dialog").get_by_role("option").all_inner_texts()
+        page.keyboard.press("Enter" if add else "Escape")
+        page.get_by_role("dialog").wait_for(state="detached")
+        if add:
+            page.mouse.click(900, 600)
+            page.wait_for_function("app.graph.nodes.length")
+        return results
+
+    def screenshot(self, name, wait=500):
+        self.page.wait_for_timeout(wait)
         self.page.screenshot(path=self.base / f"{name}.png")
+        return read_picture(self.base / f"{name}.png").pixels
 
 
 @contextmanager
 def browsing(address):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=find_chromium(), args=QUIET_BROWSER)
-        page = browser.new_page(viewport={"width": 2000, "height": 1150}, base_url=address)
+        page = browser.new_page(viewport={"width": 1920, "height": 1080}, base_url=address)
         page.route(lambda url: not url.startswith(address), lambda route: route.abort())
         page.request.post("/api/settings", data=SETTINGS)
         page.goto("/")

@@ -50,7 +50,7 @@ def painting(editor, files):
     """Made over an uploaded sideways TIFF with transparency, which the browser could not show by itself."""
     editor.open(ROOT / "workflows/instant.json")
     with editor.page.expect_file_chooser() as chooser:
-        editor.page.mouse.click(1000, 1100)
+        editor.page.mouse.click(1000, 1040)
         editor.page.evaluate(
             "app.graph.nodes.find((node) => node.title === 'Content').widgets.find((w) => w.name === "
             "'upload').callback()"

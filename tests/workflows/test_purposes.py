@@ -25,16 +25,20 @@ SAME_DB = 45
 """Saving with 8 bits alone gives 53."""
 
 
-def purpose(name):
-    """The test gets `workflow` open in the editor."""
+def purpose(name, today=None):
+    """The test gets `workflow` open in the editor. `today` names the template that took over the job."""
     places = {"today": ROOT / "workflows"} | {folder.name: folder for folder in sorted(RELEASED.iterdir())}
     found = {label: folder / f"{name}.json" for label, folder in places.items() if (folder / f"{name}.json").exists()}
+    found |= {"today": places["today"] / f"{today}.json"} if today else {}
     return pytest.mark.parametrize("workflow", list(found.values()), ids=list(found), indirect=True)
 
 
 @pytest.fixture
 def workflow(request, editor):
     return editor.open(request.param)
+
+
+COLOURISE = {"Content.file": "dgpst_grace_hopper_grey.jpg", "Reference.file": "dgpst_astronaut.png", "light": 0}
 
 
 def pinned(name):
@@ -99,6 +103,14 @@ class TestDiffusion:
         assert cie76(saved, astronaut).mean() > 10
         assert alike(saved, astronaut) > 10 * alike(resize(decoded, size_of(astronaut)), astronaut).abs()
 
+    def test_a_small_face_is_styled_in_close_up_as_the_api_does(
+        self, editor, narrow_engine, generate, astronaut, hopper
+    ):
+        run = editor.open(ROOT / "workflows/dgpst_full_resolution.json").run(BRIEFLY | {"whole_frame": False})
+        assert same(run.saved[0], narrow_engine.transfer(astronaut, hopper, settings=BRIEF))
+        assert not same(run.decoded[0], generate()) and run.saved[0].shape == astronaut.shape
+        assert same(editor.run({"raw": True}).saved[0], generate())
+
     @purpose("dgpst_blend")
     def test_blend_lies_between_the_two_references(self, workflow, narrow_engine, generate, astronaut, hopper, tanguy):
         run = workflow.run(BRIEFLY)
@@ -121,9 +133,9 @@ class TestDiffusion:
         assert same(saved, generate(reference=sketch, unwarped_style=True, control_strength=0.4))
         assert not same(saved, generate(reference=sketch, control_strength=0.4))
 
-    @purpose("dgpst_colourise")
+    @purpose("dgpst_colourise", today="dgpst_full_resolution")
     def test_colourise_adds_colour_and_keeps_the_lightness(self, workflow, generate, grey, astronaut):
-        run, styled = workflow.run(BRIEFLY), generate(grey, astronaut)
+        run, styled = workflow.run(BRIEFLY | COLOURISE), generate(grey, astronaut)
         assert same(run.decoded[0], pinned("colourise")) and same(run.saved[0], finish(grey, styled, Amounts(light=0)))
         assert_colourised(run.saved[0], grey)
 
@@ -174,9 +186,9 @@ class TestInstant:
         [saved], second = workflow.run({"blend_factor": 0.25}).saved, engine.transfer(astronaut, tanguy)
         assert cie76(saved, styled.lerp(second, 0.25)).mean() < 0.5 < 3 < cie76(saved, styled).mean()
 
-    @purpose("instant_colourise")
+    @purpose("instant_colourise", today="instant")
     def test_colourise_gives_skin_its_colour_and_keeps_the_lightness(self, workflow, grey, astronaut):
-        [saved] = workflow.run().saved
+        [saved] = workflow.run(COLOURISE).saved
         assert_colourised(saved, grey)
         ours, theirs = exemplar_mask("grace_hopper", grey, "skin"), exemplar_mask("astronaut", astronaut, "skin")
         assert (mean_lab(saved, ours) - mean_lab(astronaut, theirs))[1:].norm() < 5

@@ -1,0 +1,66 @@
+"""The crop around small faces, on the real DINOv2. Known grades take the sampler's place."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from dgpst.imaging.finish import finish
+from dgpst.imaging.images import item, resize, size_of, to_working_size
+from dgpst.regions.close_up import CloseUp
+
+from support import cie76, exemplar_mask
+
+
+@pytest.fixture(scope="module")
+def close_up(engine):
+    return lambda image, mask=None: CloseUp.of(image, lambda n: engine.analyse(item(image, n)).regions, mask)
+
+
+def graded(image):
+    return (image ** torch.tensor([0.7, 1.0, 1.3]).view(3, 1, 1) * 0.8 + 0.1).clamp(0, 1)
+
+
+def test_a_small_face_gets_more_pixels_and_keeps_its_hair(close_up, astronaut):
+    found, head = close_up(astronaut), exemplar_mask("astronaut", astronaut, "skin", "hair")
+    assert found.cut(head).sum() == head.sum() and found.cut(head).mean() > 2.5 * head.mean()
+
+
+def test_a_large_face_or_none_leaves_the_picture_whole(close_up, hopper, astronaut):
+    for image in (hopper, torch.full((1, 3, 90, 120), 0.5), torch.cat([astronaut, resize(hopper, (512, 512))])):
+        found = close_up(image)
+        assert found.cut(image) is image and found.whole(hopper) is hopper
+
+
+def test_a_mask_picks_the_face(close_up, astronaut):
+    two = torch.cat([astronaut, astronaut.flip(3)], dim=3)
+    right = F.pad(torch.ones(1, 1, 512, 512), (512, 0))
+    assert close_up(two, right).window[2] > 0.5 > close_up(two, 1 - right).window[3]
+
+
+def test_an_even_grade_of_the_crop_reaches_the_whole_frame(close_up, astronaut):
+    found = close_up(astronaut)
+    result = finish(astronaut, found.whole(graded(to_working_size(found.cut(astronaut), 256))))
+    assert cie76(result, graded(astronaut)).mean() < cie76(astronaut, graded(astronaut)).mean() / 4
+
+
+def test_an_uneven_look_stays_on_the_face_and_leaves_no_seam(close_up, astronaut):
+    found = close_up(astronaut)
+    crop = found.cut(astronaut)
+    ramp = torch.linspace(-0.15, 0.15, crop.shape[3])
+    styled = (crop * 0.6 + 0.2 + ramp * torch.tensor([1.0, 0, -1]).view(3, 1, 1)).clamp(0, 1)
+    whole, face = found.whole(styled), found.cut(exemplar_mask("astronaut", astronaut, "skin"))[0] > 0.5
+    assert size_of(whole) == size_of(astronaut) and cie76(found.cut(whole), styled)[face].max() < 0.01
+    # The step in the change from each column or row to the next, at the crop's borders and everywhere.
+    change = whole - (astronaut * 0.6 + 0.2)
+    _, bottom, left, right = (round(share * 512) for share in found.window)
+    across, down = change.diff(dim=3)[..., :bottom, :].abs().mean((0, 1, 2)), change.diff(dim=2).abs().mean((0, 1, 3))
+    assert max(across[left - 1], across[right - 1], down[bottom - 1]) < 2 / 255
+
+
+def test_one_crop_goes_with_many_results_and_not_with_another_shape(close_up, astronaut):
+    found = close_up(astronaut)
+    crop = to_working_size(found.cut(astronaut), 64)
+    both = found.whole(torch.cat([crop, graded(crop)]))
+    assert torch.equal(both[1:], found.whole(graded(crop)))
+    with pytest.raises(ValueError, match=r"The close-up is .* another shape"):
+        found.whole(crop[..., :32])
