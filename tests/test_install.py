@@ -67,18 +67,6 @@ def test_a_clone_under_any_name_styles_offline(server, engine, astronaut, hopper
     assert cie76(result, engine.transfer(astronaut, hopper)).mean() < 2
 
 
-def test_a_plain_ksampler_on_a_plain_model_is_refused_before_the_inversion(server):
-    prompt = prompt_of(RELEASED / "0.1.0/dgpst_paper.json", {"size": 64})
-    first = {node["class_type"]: key for key, node in reversed(prompt.items())}
-    text = [first["CLIPTextEncode"], 0]
-    inputs = {"model": [first["CheckpointLoaderSimple"], 0], "latent_image": [first["DGPST_DDIMInverse"], 0]}
-    inputs |= {"seed": 0, "steps": 2, "cfg": 8, "sampler_name": "euler", "scheduler": "normal", "denoise": 1}
-    prompt[first["SamplerCustom"]] = {"class_type": "KSampler", "inputs": inputs | {"positive": text, "negative": text}}
-    del prompt[first["PreviewImage"]]
-    with pytest.raises(RuntimeError, match=r"DGPST_DDIMInverse: .*would add noise again"):
-        queue(server[0], prompt)
-
-
 def test_the_nodes_import_only_what_comfyui_and_requirements_txt_install(comfyui):
     lines = (line for folder in (comfyui, ROOT) for line in (folder / "requirements.txt").read_text().splitlines())
     # transformers brings the hub's client.

@@ -89,11 +89,7 @@ _CONNECT = """([title, output, socket]) => {
         if (node.inputs.some((input) => input.name === socket && input.link == null))
             source.connect(output, node, socket);
 }"""
-_QUEUE = """async (output) => {
-    const answer = await app.api.fetchApi("/prompt", {
-        method: "POST", body: JSON.stringify({ prompt: output, client_id: app.api.clientId }) });
-    return answer.json();
-}"""
+_STILL = "*, *::before, *::after { animation: none !important; transition: none !important; }"
 
 
 class RefusedError(Exception):
@@ -115,6 +111,11 @@ def link_models(base, narrow_standins):
     _link(base / "custom_nodes/narrow_sizes.py", ROOT / "tests/support/narrow_sizes.py")
 
 
+def link_full_size(base, standins):
+    for name in FULL_SIZE.values():
+        _link(base / "models" / name, standins / name)
+
+
 def _lay_examples(inputs):
     """Load Image decodes JPEG and WebP unlike libvips, so it gets lossless twins. The video is cut short."""
     for file in (*(ROOT / "pictures").glob("*.jpg"), *(ROOT / "pictures").glob("*.webp")):
@@ -124,7 +125,7 @@ def _lay_examples(inputs):
     write_frames(inputs / VIDEO, read_frames(ROOT / "pictures" / VIDEO)[:4])
 
 
-def install(base, narrow_standins, standins):
+def install(base, narrow_standins):
     """Lay out a ComfyUI base folder as a user would."""
     from spandrel.architectures.Compact import Compact
 
@@ -133,8 +134,6 @@ def install(base, narrow_standins, standins):
     shutil.copytree(ORACLE / "case", base / "input")
     _lay_examples(base / "input")
     link_models(base, narrow_standins)
-    for name in FULL_SIZE.values():
-        _link(base / "models" / name, standins / name)
     # With no weights, this upscaler repeats each pixel.
     upscaler = {name: 0 * tensor for name, tensor in Compact(num_feat=8, num_conv=1, upscale=4).state_dict().items()}
     made = {"loras/your_sd15_lora.safetensors": lora(), "upscale_models/RealESRGAN_x4plus.safetensors": upscaler}
@@ -196,8 +195,11 @@ class Editor:
     def prompt(self, settings):
         return self.page.evaluate(_PROMPT, settings)
 
-    def run(self, settings=None, again=False, rewire=None):
-        """Change some widgets of the open workflow, and queue it, unless the very same has run."""
+    def run(self, settings=None, again=False, rewire=None, shown=False):
+        """Change some widgets of the open workflow, and queue it, unless the very same has run.
+
+        The page follows the run only if `shown`, because drawing it takes as long as the run itself.
+        """
         prompt = self.prompt(settings or {})
         if rewire:
             rewire(prompt)
@@ -210,12 +212,13 @@ class Editor:
                 }
             if node["class_type"] == "LoadImage" and (self.base / f"input/{node['inputs']['image']}.png").exists():
                 node["inputs"]["image"] += ".png"
-        if (text := json.dumps(prompt)) not in self._runs or again:
-            self._runs[text] = self._queue(prompt)
+        if (text := json.dumps(prompt)) not in self._runs or again or shown:
+            self._runs[text] = self._queue(prompt, self.page.evaluate("app.api.clientId") if shown else "tests")
         return self._runs[text]
 
-    def _queue(self, prompt):
-        answer, deadline = self.page.evaluate(_QUEUE, prompt), time.monotonic() + 900
+    def _queue(self, prompt, client):
+        answer = self.page.request.post("/prompt", data={"prompt": prompt, "client_id": client}).json()
+        deadline = time.monotonic() + 900
         for key, fault in answer["node_errors"].items():
             raise RefusedError(f"{prompt[key]['_meta']['title']}: {fault['errors']}")
         number = answer["prompt_id"]
@@ -298,8 +301,8 @@ class Editor:
             page.wait_for_function("app.graph.nodes.length")
         return results
 
-    def screenshot(self, name, wait=500):
-        self.page.wait_for_timeout(wait)
+    def screenshot(self, name):
+        self.page.wait_for_timeout(500)
         self.page.screenshot(path=self.base / f"{name}.png")
         return read_picture(self.base / f"{name}.png").pixels
 
@@ -313,5 +316,6 @@ def browsing(address):
         page.request.post("/api/settings", data=SETTINGS)
         page.goto("/")
         page.wait_for_function("window.app?.vueAppReady && window.app.graph", timeout=120_000)
+        page.add_style_tag(content=_STILL)
         yield page
         browser.close()

@@ -11,11 +11,11 @@ _running = ExitStack()
 
 
 @pytest.fixture(scope="session")
-def editor(comfyui, narrow_standins, standins, tmp_path_factory):
+def editor(comfyui, narrow_standins, tmp_path_factory):
     if not find_chromium():
         pytest.skip("NO CHROMIUM FOUND, so the workflows are NOT TESTED: install it, or set CHROMIUM_PATH")
     base = tmp_path_factory.mktemp("server")
-    install(base, narrow_standins, standins)
+    install(base, narrow_standins)
     with _running:
         address, _ = _running.enter_context(serving(comfyui, base, "--cpu"))
         yield Editor(_running.enter_context(browsing(address)), base)

@@ -10,7 +10,7 @@ from dgpst.models.devices import has_bf16
 
 from support import psnr
 from support.locations import RELEASED, ROOT
-from support.server import BLUEPRINT, BRIEFLY, FOLDER, ORACLE_CASE, every_node
+from support.server import BLUEPRINT, BRIEFLY, FOLDER, ORACLE_CASE, every_node, link_full_size
 
 pytestmark = pytest.mark.slow
 WORKFLOWS = sorted(path.stem for path in (ROOT / "workflows").glob("*.json"))
@@ -96,13 +96,12 @@ def test_the_main_workflows_have_the_promised_nodes(name):
 @pytest.mark.parametrize("name", WORKFLOWS)
 def test_it_opens_readable_and_whole_on_one_screen(editor, name):
     assert editor.open(workflow(name)).page.evaluate(_VIEW) == {"readable": True, "hidden": [], "overlapping": []}
-    editor.screenshot(f"opened {name}", wait=0)
     titles = [node.get("title", node["type"]) for node in workflow(name)["nodes"]]
     assert titles[0] == "Start here" and ("Before and after" in titles or name == "dgpst_paper")
 
 
 def test_the_compare_slider_shows_both_pictures_on_the_classic_canvas(editor, astronaut):
-    [after] = editor.open(workflow("instant")).run({"strength": 0.9}).saved
+    [after] = editor.open(workflow("instant")).run({"strength": 0.9}, shown=True).saved
     left, top, width, height = editor.page.evaluate(_COMPARE_BOX)
     for share, expected in ((0.99, astronaut), (0.01, after)):
         editor.page.mouse.move(left + share * width, top + height / 2)
@@ -148,7 +147,7 @@ def test_a_stock_number_steps_finely_and_stays_in_its_range(editor, name):
     assert found and all(values == [0.75, 0.7, 0, 1] for values in found)
 
 
-def test_the_oracles_bounds_hold_through_the_blueprint_on_its_tuned_path(editor, oracle):
+def test_the_oracles_bounds_hold_through_the_blueprint_on_its_tuned_path(editor, oracle, standins):
     """The paper's flat graph is held to the blueprint bit for bit, on the narrow stand-ins."""
     paper = {"raw": True, "framing": "centre_crop", "Content.file": "content.png", "Reference.file": "reference.png"}
     pictures = {name: value for name, value in ORACLE_CASE.items() if name.endswith((".image", "size"))}
@@ -156,6 +155,7 @@ def test_the_oracles_bounds_hold_through_the_blueprint_on_its_tuned_path(editor,
     [flat] = editor.open(workflow("dgpst_paper")).run(brief | pictures).saved
     [inside] = editor.open(workflow("dgpst_full_resolution")).run(brief | paper | {"size": 0}).saved
     assert torch.equal(flat, inside)
+    link_full_size(editor.base, standins)
     models = {name: value for name, value in ORACLE_CASE.items() if not name.endswith(".image")}
     prompt = editor.open(workflow("dgpst_full_resolution")).prompt(models | paper)
     assert [node["inputs"]["precision"] for node in prompt.values() if node["class_type"] == "DGPST_Speed"] == ["auto"]
