@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from ..imaging.images import resample, resize, size_of
 from ..models.dino import Dino
 from ..settings import DINOV2, Precision
+from .faces import Face, faces
 from .head import HEAD_FILE, PIXELS_PER_CELL, RegionHead
-from .parts import FACE
 
 SMALL_FACE = 0.26
 """A face whose side is below this share of the picture's gets a second, closer pass."""
@@ -36,15 +36,16 @@ class RegionFinder(nn.Module):
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
         """One picture's DINOv2 features, and each part's share of each pixel, on a finer grid if faces are small."""
         features, regions = self._find(image)
-        faces = _small_faces(regions)
-        if not faces:
+        small_side = SMALL_FACE * regions[0, 0].numel() ** 0.5
+        small = [face for face in faces(regions) if face.side < small_side][:MOST_FACES]
+        if not small:
             return features, regions
         rows, columns = size_of(features)
-        zoom = min(MOST_ZOOM, SMALL_FACE * (regions[0, 0].numel()) ** 0.5 / faces[0][2])
+        zoom = min(MOST_ZOOM, small_side / small[0].side)
         cell = round(PIXELS_PER_CELL * zoom)
         coarse = size_of(regions)
         regions = resample(regions, (rows * cell, columns * cell))
-        for face in faces:
+        for face in small:
             window = regions[_around(face, coarse, size_of(regions))]
             closer = resample(self._find(image[_around(face, coarse, size_of(image))])[1], size_of(window))
             down, across = (_ramp(side).to(regions) for side in size_of(window))
@@ -59,24 +60,10 @@ class RegionFinder(nn.Module):
         return features, logits.contiguous().softmax(1)
 
 
-def _small_faces(regions: Tensor) -> list[tuple[float, float, float]]:
-    """(row, column, side) of each small face, largest first. Specks beside a much larger face do not count."""
-    from scipy import ndimage
-
-    found, count = ndimage.label((regions[0, FACE].sum(0) > 0.5).cpu().numpy())  # pyright: ignore[reportGeneralTypeIssues]
-    if not count:
-        return []
-    sides = torch.from_numpy(found).flatten().bincount()[1:].sqrt()
-    least, most = max(4.0, 0.4 * float(sides.max())), SMALL_FACE * found.size**0.5
-    small = [n for n in sides.argsort(descending=True, stable=True).tolist() if least <= sides[n] < most][:MOST_FACES]
-    boxes = ndimage.find_objects(found)
-    return [(*((span.start + span.stop) / 2 for span in boxes[n]), float(sides[n])) for n in small]  # pyright: ignore[reportReturnType]
-
-
-def _around(face: tuple[float, float, float], found_at: tuple[int, int], size: tuple[int, int]) -> tuple[slice, ...]:
+def _around(face: Face, found_at: tuple[int, int], size: tuple[int, int]) -> tuple[slice, ...]:
     spans = []
     for centre, before, after in zip(face[:2], found_at, size, strict=True):
-        reach = face[2] * CROP_FACES / 2
+        reach = face.side * CROP_FACES / 2
         start = min(after - 1, max(0, round((centre - reach) * after / before)))
         spans.append(slice(start, max(start + 1, round((centre + reach) * after / before))))
     return slice(None), slice(None), *spans
