@@ -1,0 +1,163 @@
+"""Every node and the command on the pretend card, against the CPU in fp32."""
+
+from functools import cache
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from dgpst import write_picture
+from dgpst.files.labels import read_labels
+from dgpst.imaging.images import resize
+from dgpst.models.devices import compute_dtype
+
+from support import relative_error, tiny_parser
+from support.card import GTX_1660, OLD_MAC, RTX_3060
+from support.card_command import replay_pairs, run_commands
+from support.card_graph import every_node, run_graph
+from support.card_process import apart
+from support.locations import ROOT
+
+pytestmark = pytest.mark.slow
+
+SAME = 1e-4
+"""In the same types, only the order of sums may differ."""
+FP16, BF16 = (16 * torch.finfo(dtype).eps for dtype in (torch.float16, torch.bfloat16))
+"""Rounding adds up as the root of the number of layers, and there are a few hundred."""
+AFTER_BF16_WARP = 0.3
+"""The command's warp has the usual temperature, at which a bf16 VAE's rounding tips some matches of the stand-ins'
+features. Its input is 1.8 from its result. The cards without that VAE are held to the bounds above."""
+BARELY_FREE = 1224 << 20
+"""5 MB more than ComfyUI keeps for computing, so that it loads networks in part and evicts one for the next."""
+FLAGS = {"default": (), "--lowvram": (RTX_3060, BARELY_FREE), "--novram": (), "--gpu-only": (), "--force-fp32": ()}
+BY_DINOV2 = {"hair", "instant", "video", "folder", "dinov2 warp"}
+
+
+@pytest.fixture(scope="module")
+def laid_out(astronaut, hopper, tanguy, tmp_path_factory):
+    """A ComfyUI base folder. The mask is so large that CUDA could not shrink it to a latent's size."""
+    base = tmp_path_factory.mktemp("card")
+    content, around = resize(astronaut, (128, 128)), (80, 112, 16, 80)
+    labels = read_labels(ROOT / "tools/regions/exemplars/astronaut.labels.png").float()
+    labels = F.interpolate(labels.where(labels < 19, 1), (128, 128), mode="nearest-exact")
+    pictures = {
+        "cut-out": torch.cat([content, F.pad(torch.ones(1, 1, 128, 120), (0, 8))], dim=1),
+        "reference": resize(hopper, (150, 128)),
+        "mask": F.pad(torch.ones(1, 1, 900, 1024), (0, 0, 0, 124)),
+        "far": F.pad(content, around, mode="replicate"),
+        "far.labels": F.pad(labels, around) / 255,
+        "shoot/first": content,
+        "shoot/second": resize(tanguy, (160, 128)),
+    }
+    for name, pixels in pictures.items():
+        write_picture(base / f"input/{name}.png", pixels)
+    torch.manual_seed(0)
+    tiny_parser(base / "models/face_parsing/tiny", says=13)
+    return base
+
+
+@pytest.fixture(scope="module")
+def graph(comfyui, laid_out, narrow_standins):
+    @cache
+    def run(flag):
+        if flag == "cpu":
+            # With the attention that ComfyUI chooses for this card.
+            return apart(run_graph, laid_out, narrow_standins, ["--force-fp32", "--use-pytorch-cross-attention"], None)
+        return apart(run_graph, laid_out, narrow_standins, [] if flag == "default" else [flag], *FLAGS[flag])
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def expected(laid_out, narrow_files, tmp_path_factory):
+    out = tmp_path_factory.mktemp("cpu")
+    return apart(run_commands, laid_out, narrow_files, out, None, "--precision=fp32").pictures
+
+
+def following(*keys):
+    """These nodes of the graph, and all that take from them."""
+    found = set(keys)
+    for other, node in every_node().items():
+        if any(isinstance(link, list) and link[0] in found for link in node["inputs"].values()):
+            found.add(other)
+    return found
+
+
+def beyond(found, expected, bound):
+    """The nodes with an output that is further off than `bound` of the node's name allows."""
+    errors = {
+        (key, index): relative_error(*map(torch.atleast_2d, pair))
+        for key, tensors in expected.tensors.items()
+        for index, pair in enumerate(zip(found.tensors[key], tensors, strict=True))
+        if not torch.equal(*pair)
+    }
+    return {place: error for place, error in errors.items() if not error < bound(place[0])}
+
+
+class TestNodes:
+    def test_the_graph_has_every_node_of_the_pack(self, graph):
+        run = graph("default")
+        assert run.offered and run.offered - run.executed == set(), "add these to tests/support/card_graph.py"
+
+    def test_the_close_up_crops_so_that_its_way_back_runs_too(self, graph):
+        tensors = graph("cpu").tensors
+        assert tensors["close-up"][0].numel() < tensors["frame"][0].numel() == tensors["finish"][0].numel()
+
+    def test_under_force_fp32_nothing_is_halved_and_all_is_as_on_the_cpu(self, graph):
+        run = graph("--force-fp32")
+        assert beyond(run, graph("cpu"), lambda _: SAME) == {}
+        assert run.products.keys() == {torch.float32} and run.unet == {"cuda"}
+        assert run.dinov2 == {("cuda", torch.float32)} and graph("cpu").dinov2 == {("cpu", torch.float32)}
+
+    def test_by_default_only_half_precision_sets_it_apart_from_the_cpu(self, graph):
+        """ComfyUI runs the VAE in bf16 on this card."""
+        run, bounds = graph("default"), dict.fromkeys(BY_DINOV2, FP16) | dict.fromkeys(following("clean", "warp"), BF16)
+        assert beyond(run, graph("cpu"), lambda key: bounds.get(key, SAME)) == {}
+        assert run.dinov2 == {("cuda", torch.float16)} and run.unet == {"cuda"}
+
+    @pytest.mark.parametrize(("flag", "unet"), [("--lowvram", "cpu"), ("--gpu-only", "cuda")])
+    def test_where_weights_and_pictures_wait_changes_nothing(self, graph, flag, unet):
+        run = graph(flag)
+        assert beyond(run, graph("default"), lambda _: SAME) == {}
+        assert run.dinov2 == {("cuda", torch.float16)} and unet in run.unet
+
+    def test_under_novram_dinov2_runs_on_the_cpu_in_its_type(self, graph):
+        run = graph("--novram")
+        assert beyond(run, graph("default"), lambda key: BF16 if key in BY_DINOV2 else SAME) == {}
+        assert run.dinov2 == {("cpu", compute_dtype(torch.device("cpu")))}
+        assert run.unet == {"cpu"} and run.products[torch.float16]
+
+
+class TestCommand:
+    @pytest.mark.parametrize(
+        ("make", "dtype", "graphs", "instant", "diffusion"),
+        [
+            (RTX_3060, torch.float16, 2, FP16, AFTER_BF16_WARP),
+            (OLD_MAC, torch.float16, 0, FP16, FP16),
+            (GTX_1660, torch.float32, 2, SAME, SAME),
+        ],
+        ids=["RTX 3060", "Mac", "GTX 1660"],
+    )
+    def test_it_writes_the_cpus_pictures(
+        self, laid_out, narrow_files, tmp_path, expected, make, dtype, graphs, instant, diffusion
+    ):
+        run = apart(run_commands, laid_out, narrow_files, tmp_path, make)
+        for name, bound in (("instant", instant), ("diffusion", diffusion)):
+            # The files have 8 bits, so the least difference may tip a value by one level.
+            error = (run.pictures[name] - expected[name]).abs().sub(1.01 / 255).clamp(min=0)
+            assert relative_error(expected[name] + error, expected[name]) < bound
+        for name in ("regions", "parser"):
+            assert (run.pictures[name] != expected[name]).float().mean() < instant
+        assert len(expected["regions"].unique()) > 3
+        assert {name: products.most_common(1)[0][0] for name, products in run.products.items()} == {
+            **dict.fromkeys(("instant", "diffusion", "regions"), dtype),
+            "parser": torch.float32,
+        }
+        assert run.graphs == graphs
+
+    def test_a_replayed_pass_follows_new_pictures_and_strengths(self, laid_out, narrow_files):
+        """The first pair inverts two latents at once, and later ones only the warped reference's."""
+        cases = [("reference", 1.0), ("far", 1.0), ("shoot/second", 1.0), ("reference", 0.5)]
+        replayed, direct, graphs = zip(*apart(replay_pairs, laid_out, narrow_files, cases), strict=True)
+        torch.testing.assert_close(replayed, direct)
+        assert graphs == (2, 3, 3, 4) and all(relative_error(other, direct[0]) > 1e-3 for other in direct[1:])
