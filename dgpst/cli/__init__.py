@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from io import TextIOWrapper
 
 from ..errors import InputError
 from ..models.installation import PACK, pip_line
@@ -12,6 +13,9 @@ from .arguments import parser
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
+    # On Windows, redirected output has a code page that lacks most letters of file names.
+    if isinstance(sys.stdout, TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")
     for library in ("TRANSFORMERS", "DIFFUSERS"):
         os.environ.setdefault(f"{library}_VERBOSITY", "error")
     if arguments.command != "models":
@@ -22,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if "device" in arguments:
             arguments.device = import_module(".device", __name__).announced_device(arguments.device)
         return getattr(import_module(f".{module}", __name__), arguments.command)(arguments)
-    except (InputError, OSError) as error:
+    except (InputError, OSError, UnicodeEncodeError) as error:
         print(f"dgpst: {error}", file=sys.stderr)
         return 1
     except ModuleNotFoundError as error:

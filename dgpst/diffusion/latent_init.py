@@ -31,7 +31,9 @@ def initial_latent(
             "encode both with the same VAE."
         )
     paired_count(content=content, reference=warped)
-    content, warped = torch.broadcast_tensors(content.float(), _fitted(warped, size_of(content)).float())
+    content, warped = torch.broadcast_tensors(
+        content.float(), _fitted(warped.to(content.device), size_of(content)).float()
+    )
     match method:
         case "content":
             styled = content

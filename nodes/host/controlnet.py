@@ -74,7 +74,8 @@ def applied(control_net: Any, picture: Tensor, positive: Any, negative: Any, **s
             f"This ControlNet {found}; the Haar hint has {HINT_CHANNELS}, so use the one from Load DGPST Weights."
         )
     # The hint stays RGB until the sampler knows its size: Haar bands do not survive resizing.
-    control = control_net.copy()
+    # It stays on the CPU, because ComfyUI resizes it where it lies, and some Macs cannot.
+    control, picture = control_net.copy(), picture.cpu()
     control.upscale_algorithm = "bicubic"
     control.preprocess_image = HaarHint(picture)
     stock = NODE_CLASS_MAPPINGS["ControlNetApplyAdvanced"]

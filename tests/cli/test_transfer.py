@@ -1,5 +1,6 @@
 """The `dgpst` command."""
 
+import io
 import shutil
 import subprocess
 import sys
@@ -161,6 +162,13 @@ def test_regions_takes_a_face_parser_and_refuses_another_segformer(tmp_path, ref
     assert (np.array(Image.open(tmp_path / CONTENT.name)) == 11).all()
     scenes = tiny_parser(tmp_path / "scenes", says=0, labels=150)
     refused(["regions", CONTENT, "-o", tmp_path, "--parser", scenes], "150 labels")
+
+
+def test_a_name_that_the_consoles_code_page_lacks_does_not_end_the_run(tmp_path, monkeypatch):
+    console, out = io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True), tmp_path / "肖像.png"
+    monkeypatch.setattr(sys, "stdout", console)
+    assert dgpst("transfer", CONTENT, REFERENCE, "-o", out, "--strength", 0) == 0
+    assert out.exists() and b"\\u8096" in console.buffer.getvalue()
 
 
 class TestDiffusion:

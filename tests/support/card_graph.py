@@ -96,7 +96,7 @@ def _add_diffusion(add, elsewhere, reference, mask):
     ours, sigmas, *_ = add("inverted", "DGPST_DDIMInverse", latent=clean, **inverse)
     clean = elsewhere(add("clean warp", "VAEEncode", vae=vae, pixels=warped)[0])
     theirs = add("inverted warp", "DGPST_DDIMInverse", latent=clean, **inverse)[0]
-    theirs = add("kept", "DGPST_KeepResume", latent=theirs, inverted=theirs)[0]
+    theirs = add("kept", "DGPST_KeepResume", latent=elsewhere(theirs), inverted=theirs)[0]
     start = add("start", "DGPST_LatentInit", content=ours, reference=theirs, gamma=0.8)[0]
 
     look = {"reference": warped, "content": elsewhere(content), "reference_mask": elsewhere(mask), "gamma": 0.8}
