@@ -3,7 +3,8 @@
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..dgpst.imaging.finish import finish, overlay
+from ..dgpst.errors import InputError
+from ..dgpst.imaging.finish import overlay
 from ..dgpst.regions.close_up import CloseUp
 from ..dgpst.settings import DINOV2, FINISH_FIT, FULL, SIZE, Amounts, Fit
 from .checks import checked
@@ -11,6 +12,7 @@ from .host.networks import instant_engine
 from .host.painting import selected
 from .host.progress import progress_bar
 from .host.sockets import from_image, to_image
+from .host.wiring import lacks_close_up
 from .schema import (
     CATEGORY,
     LINKS,
@@ -172,8 +174,11 @@ class Finish(io.ComfyNode):
         close_up: CloseUp | None = None,
         raw: bool = False,
     ) -> io.NodeOutput:
+        if lacks_close_up(cls.hidden):
+            raise InputError("The styled picture may be a crop; connect close_up from the original's Close-Up node.")
         amounts, fit = Amounts(strength, colour, light), Fit(radius, edge, detail)
         original, mask = selected(cls.hidden, original, "transparency", transparency, mask)
-        styled = close_up.whole(from_image(styled)) if close_up else from_image(styled)
-        result = overlay(original, styled, amounts, mask) if raw else finish(original, styled, amounts, mask, fit)
-        return io.NodeOutput(to_image(result))
+        close_up, styled = close_up or CloseUp(), from_image(styled)
+        if raw:
+            return io.NodeOutput(to_image(overlay(close_up.cut(original), styled, amounts, close_up.cut(mask))))
+        return io.NodeOutput(to_image(close_up.finish(original, styled, amounts, mask, fit)))

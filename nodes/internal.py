@@ -1,5 +1,6 @@
 """The two steps that `host/wiring.py` puts into a queued graph. They are not offered in the editor."""
 
+from functools import reduce
 from typing import Any
 
 from comfy_api.latest import io
@@ -18,16 +19,20 @@ class KeepResume(io.ComfyNode):
             node_id=KEEP_RESUME,
             category=CATEGORY,
             description="Tells a sampler that this latent is still DDIM Inverse's. It is added by itself where needed.",
-            inputs=[io.Latent.Input("latent"), io.Latent.Input("inverted")],
+            inputs=[io.Latent.Input("latent"), io.AnyType.Input("inverted"), io.AnyType.Input("also", optional=True)],
             outputs=[io.Latent.Output()],
             is_dev_only=True,
         )
 
     @classmethod
     @checked
-    def execute(cls, latent: dict[str, Any], inverted: dict[str, Any]) -> io.NodeOutput:
-        resume = Resume.of(latent["samples"]) or Resume.of(inverted["samples"])
-        return io.NodeOutput(latent | {"samples": resume.mark(latent["samples"])} if resume else latent)
+    def execute(cls, latent: dict[str, Any], inverted: Any, also: Any = None) -> io.NodeOutput:
+        """A node made `latent` from the other two."""
+        samples, given = latent["samples"], [one.get("samples") for one in (inverted, also) if isinstance(one, dict)]
+        resumes = [resume for one in given if (resume := Resume.of(one))]
+        if not resumes or any(samples is one for one in given):
+            return io.NodeOutput(latent)
+        return io.NodeOutput(latent | {"samples": reduce(Resume.joined, resumes).mark(samples)})
 
 
 class AddGuard(io.ComfyNode):

@@ -74,13 +74,15 @@ class DDIMInverse(io.ComfyNode):
         sampling_steps: int = DEFAULTS.sampling_steps,
     ) -> io.NodeOutput:
         unet.check_sd15(model)
+        if Resume.of(latent["samples"]):
+            raise InputError("This latent is noise from another DDIM Inverse already; connect one from VAE Encode.")
         clean = finite(latent["samples"], "The VAE's encoder")
         check_working_size((8 * clean.shape[-2], 8 * clean.shape[-1]))
         schedule = ddim.Schedule.build(unet.sigma_table(model), inversion_steps, sampling_steps, handover)
         noisy = to_output(unet.invert(model, conditioning, clean, schedule))
         # The noise mask is not a key here: outside it, a sampler on its own would paste this noise into the result.
         resume = Resume(schedule.down[0], clean, noisy, _noise_mask(latent))
-        return io.NodeOutput({"samples": resume.mark(noisy)}, torch.tensor(schedule.down))
+        return io.NodeOutput({"samples": resume.mark(noisy)}, resume.mark(torch.tensor(schedule.down)))
 
 
 class LatentInit(io.ComfyNode):

@@ -4,7 +4,7 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ..dgpst.imaging.images import item, to_working_size
-from ..dgpst.regions.close_up import CloseUp
+from ..dgpst.regions.close_up import Analysis, CloseUp
 from ..dgpst.settings import DINOV2, SIZE
 from .checks import checked
 from .host.networks import instant_engine
@@ -92,9 +92,9 @@ class SmallFaces(io.ComfyNode):
     ) -> io.NodeOutput:
         image, selection = selected(cls.hidden, image, "transparency", transparency, selection)
 
-        def find(index: int) -> Tensor:
-            return instant_engine(dinov2).analyse(item(image, index), regions=item(regions, index)).regions
+        def find(index: int) -> Analysis:
+            return instant_engine(dinov2).analyse(item(image, index), regions=item(regions, index))
 
-        close_up = CloseUp(image) if whole_frame else CloseUp.of(image, find, selection)
+        close_up = CloseUp() if whole_frame else CloseUp.of(image, find, selection)
         crop = close_up.cut(image)
         return io.NodeOutput(to_image(crop), *to_masks(crop, close_up.cut(selection)), close_up.cut(regions), close_up)

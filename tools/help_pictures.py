@@ -58,9 +58,9 @@ def main() -> None:
     enlarged, finished = resize(small, size_of(astronaut)), finish(astronaut, small)
     strip("finish", {"Original": astronaut[head], "Styled, 1/4 size": enlarged[head], "Finished": finished[head]})
 
-    close_up = CloseUp.of(astronaut, lambda _: regions)
+    close_up = CloseUp.of(astronaut, lambda _: engine.analyse(astronaut))
     crop = close_up.cut(astronaut)
-    whole = finish(astronaut, close_up.whole(engine.transfer(crop, hopper)))
+    whole = close_up.finish(astronaut, engine.transfer(crop, hopper))
     strip("close_up", {"Portrait": fitted(astronaut), "Close-up": fitted(crop), "Finished": fitted(whole)})
 
     working, scale = to_working_size(tanguy, 256), SIDE / max(size_of(tanguy))

@@ -48,7 +48,13 @@ function setUp(node) {
 
 app.registerExtension({
     name: "DGPST.Compare",
-    loadedGraphNode(node) {
-        if (node.comfyClass === "ImageCompare" && node.properties.dgpst_slider) setUp(node);
+    nodeCreated(node) {
+        if (node.comfyClass !== "ImageCompare") return;
+        // The properties arrive later, when the node is loaded or pasted.
+        const onConfigure = node.onConfigure;
+        node.onConfigure = (...given) => {
+            if (node.properties.dgpst_slider) setUp(node);
+            return onConfigure?.apply(node, given);
+        };
     },
 });

@@ -20,7 +20,7 @@ from ..instant.portrait import Portrait
 from ..regions.labels import to_labels
 from ..regions.matte import has_part, matte
 from ..regions.parts import indices
-from ..settings import DEFAULTS, Amounts, Progress, Settings, check_size
+from ..settings import DEFAULTS, SIZE, Amounts, Progress, Settings, check_size
 from .arguments import EXAMPLE_OUT
 from .engines import NEEDED, Models, check_diffusion_files
 
@@ -81,14 +81,15 @@ def transfer(given: Namespace) -> int:
     mask, reference_mask = (read_mask(path) if path else None for path in (given.mask, given.reference_mask))
     models = Models(given)
 
+    def analyse(pixels: Tensor, size: int = SIZE) -> Portrait:
+        return models.instant.analyse(pixels, size, models.parsed(pixels))
+
     @lru_cache(maxsize=1)
     def read_reference(path: Path) -> Any:
         """The instant engine needs only its analysis, so a large reference is not kept."""
         pixels = read_picture(path).pixels
         check_lends(pixels, reference_mask)
-        if given.engine == "instant":
-            return models.instant.analyse(pixels, given.size, models.parsed(pixels))
-        return pixels
+        return analyse(pixels, given.size) if given.engine == "instant" else pixels
 
     if not given.reference.is_dir():
         read_reference(given.reference)
@@ -122,7 +123,7 @@ def transfer(given: Namespace) -> int:
         elif given.raw:
             result = models.diffusion.generate(content, reference, _settings(given), progress=progress, **shared)
         else:
-            shared |= {"settings": _settings(given), "whole_frame": given.whole_frame, "find_regions": models.regions}
+            shared |= {"settings": _settings(given), "whole_frame": given.whole_frame, "analyse": analyse}
             result = models.diffusion.transfer(content, reference, amounts, progress=progress, **shared)
         job.write(result, picture, given.keep_location)
 

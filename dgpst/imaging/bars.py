@@ -1,5 +1,6 @@
 """Black bars around a letterboxed picture, which are no part of it."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -53,3 +54,10 @@ def _bar(lit: Tensor, about: int) -> int:
         if lit[end - 1] <= 0.1 < lit[end] and lit[end : end + 2].max() > 0.4 and lit[:end].mean() < 0.2:
             return end
     return 0
+
+
+def keep_bars(original: Tensor, result: Tensor) -> None:
+    """Copy one picture's bars, if it has any, into `result`."""
+    down, across = inside_bars(original)
+    for bar in (np.s_[: down.start, :], np.s_[down.stop :, :], np.s_[:, : across.start], np.s_[:, across.stop :]):
+        result[..., bar[0], bar[1]] = original[..., bar[0], bar[1]]

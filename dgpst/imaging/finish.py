@@ -1,11 +1,10 @@
 """Carries the colour and light of a small styled picture onto the original's own pixels."""
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from ..settings import FINISH_FIT, FULL, SIDE_MULTIPLE, Amounts, Fit
-from .bars import inside_bars, without_bars
+from .bars import keep_bars, without_bars
 from .colour import from_lab, to_lab
 from .guided import LocalMap
 from .images import (
@@ -83,9 +82,7 @@ def carry(
         if mask is not None:
             values = values * mask[0, :, rows]
         result[0, :3, rows] = values.add_(original[0, :3, rows]).clamp_(0, 1)
-    down, across = inside_bars(original)
-    for bar in (np.s_[: down.start, :], np.s_[down.stop :, :], np.s_[:, : across.start], np.s_[:, across.stop :]):
-        result[..., bar[0], bar[1]] = original[..., bar[0], bar[1]]
+    keep_bars(original, result)
 
 
 def _texture_slopes(small: Tensor, styled: Tensor, fit: Fit) -> Tensor:

@@ -1,72 +1,76 @@
 """A crop that gives a small face more pixels, and the way from the styled crop back to the whole frame."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TypeVar, cast
+from dataclasses import dataclass, replace
+from typing import Protocol, TypeVar, cast
 
 import torch
 from torch import Tensor
 
-from ..imaging.bars import without_bars
-from ..imaging.colour import to_lab
+from ..errors import InputError
+from ..imaging.bars import keep_bars, without_bars
+from ..imaging.continuation import continued
 from ..imaging.finish import finish
 from ..imaging.images import (
     Size,
     alpha_of,
-    bounded,
     check_same_frame,
     hide,
     item,
     paired_count,
     product,
     resample,
-    scaled,
     size_of,
 )
-from ..imaging.smoothing import EdgeAware
-from ..settings import INSTANT_FIT, SIDE_MULTIPLE
+from ..settings import FINISH_FIT, FULL, INSTANT_FIT, SIDE_MULTIPLE, Amounts, Fit
 from .faces import Face, faces
-from .parts import CHANNELS, indices
 
-ROOM_ABOVE, ROOM_BELOW, ROOM_BESIDE = 1.3, 1.9, 1.6
+ROOM_ABOVE, ROOM_BELOW, ROOM_BESIDE = 1.6, 1.8, 1.7
 """From a face's centre to the crop's borders, in faces: room for the hair and the shoulders."""
 LEAST_ZOOM = 1.3
-"""So a face counts as small below 24% of the short side. The weights were trained on faces of about half of it."""
+"""So a face counts as small below 23% of the short side. The weights were trained on faces of about half of it."""
 LONGEST_SHAPE = 1.5
 """A longer crop would cost more than the whole frame, unless the frame is as long."""
 FEATHER = 0.12
 """Of the crop's short side."""
-KNOTS = (0.1, 0.25, 0.5, 0.75)
-SHARED_PRICE, PART_PRICE = 1e-4, 1e-3
-"""These keep a term of the fit at 0 unless the crop plainly needs it, so that unseen colours do not run wild."""
-_ALIKE = [indices("background"), indices("clothes", "hat"), indices("hair", "beard")]
-_ALIKE.append([channel for channel in range(len(CHANNELS)) if all(channel not in group for group in _ALIKE)])
 
 Window = tuple[float, float, float, float]
-"""Top, bottom, left and right, as shares of the frame."""
+"""Top, bottom, left and right."""
 _Values = TypeVar("_Values", bound=Tensor | None)
+
+
+class Analysis(Protocol):
+    """What the instant engine knows of one picture."""
+
+    @property
+    def regions(self) -> Tensor: ...
+    @property
+    def descriptors(self) -> Tensor: ...
+    @property
+    def grid(self) -> Size: ...
 
 
 @dataclass(frozen=True)
 class CloseUp:
-    image: Tensor
-    """The whole frame."""
     window: Window | None = None
-    """None where the whole frame is worked on."""
-    regions: tuple[Tensor, ...] = ()
-    mask: Tensor | None = None
+    """In shares of the frame. None where the whole frame is worked on."""
+    analyses: tuple[Analysis, ...] = ()
 
     @classmethod
-    def of(cls, image: Tensor, find: Callable[[int], Tensor], mask: Tensor | None = None) -> "CloseUp":
-        """One crop for a batch, around the faces that `mask` selects. `find` gives the regions of each item."""
-        regions, heads, window = [], [], None
+    def of(cls, image: Tensor, analyse: Callable[[int], Analysis], mask: Tensor | None = None) -> "CloseUp":
+        """One crop for a batch, around the faces that `mask` selects. `analyse` is given each item's number."""
+        analyses, boxes, window = [], [], None
         for index in range(paired_count(image=image, mask=mask)):
-            regions.append(find(index))
-            found = _selected_faces(regions[-1], item(mask, index), size_of(image))
-            heads += found
-            if not found or not (window := _window(heads, size_of(image))):
-                return cls(image)
-        return cls(image, window, tuple(regions), mask)
+            try:
+                analyses.append(analyse(index))
+            except InputError as error:
+                remedy = "To do without the search for small faces, switch on whole_frame (--whole-frame)."
+                raise type(error)(f"{error} {remedy}") from error
+            wanted = _wanted(analyses[-1].regions, item(mask, index), size_of(image))
+            boxes += wanted
+            if not wanted or not (window := _window(boxes, size_of(image))):
+                return cls()
+        return cls(window, tuple(analyses))
 
     def cut(self, values: _Values) -> _Values:
         """The crop of a picture, mask or regions that cover the whole frame, at any size."""
@@ -75,29 +79,37 @@ class CloseUp:
         (top, bottom, left, right), (height, width) = self.window, size_of(values)
         return cast(_Values, values[..., _span(top, bottom, height), _span(left, right, width)])
 
-    def whole(self, styled: Tensor) -> Tensor:
-        """The whole frame in the look of its styled crop, at that crop's scale or the original's, if smaller."""
+    def finish(
+        self,
+        original: Tensor,
+        styled: Tensor,
+        amounts: Amounts = FULL,
+        mask: Tensor | None = None,
+        fit: Fit = FINISH_FIT,
+    ) -> Tensor:
+        """The full-resolution finish, where `styled` shows only the crop of `original`."""
         if self.window is None:
-            return styled
-        crop = size_of(self.cut(self.image))
-        check_same_frame("The close-up", crop, "the styled picture", size_of(styled), SIDE_MULTIPLE)
-        size = bounded(scaled(size_of(self.image), min(1, styled.shape[-1] / crop[1])))
-        count = paired_count(image=self.image, mask=self.mask, styled=styled)
-        return torch.cat([self._whole(index, item(styled, index)[:, :3], size, self.window) for index in range(count)])
+            return finish(original, styled, amounts, mask, fit)
+        crop, mask = self.cut(original), product(mask, size=size_of(original))
+        check_same_frame("The close-up", size_of(crop), "the styled picture", size_of(styled), SIDE_MULTIPLE)
+        count = paired_count(original=original, styled=styled, mask=mask)
+        wide = [self._continued(n, item(original, n), item(styled, n), item(mask, n)) for n in range(count)]
+        wide = torch.cat([resample(one, size_of(wide[0])) for one in wide])
+        results = finish(original, wide, amounts, mask, replace(INSTANT_FIT, detail=fit.detail))
+        inside = finish(crop, styled, amounts, self.cut(mask), fit)
+        self.cut(results).lerp_(inside, _feather(size_of(crop), self.window).to(inside))
+        for index, result in enumerate(results.split(1)):
+            keep_bars(item(original, index), result)
+        return results
 
-    def _whole(self, index: int, styled: Tensor, size: Size, window: Window) -> Tensor:
-        frame = resample(hide(without_bars(item(self.image, index))), size)
-        regions = self.regions[index % len(self.regions)].to(frame)
-        small, styled = resample(frame, size_of(regions)), styled.to(frame)
-        counts = torch.zeros_like(small[:, :1])
-        shown = product(alpha_of(small), item(self.mask, index), size=size_of(small))
-        self.cut(counts)[:] = 1 if shown is None else self.cut(shown)
-        small, change = small[:, :3], torch.zeros_like(small[:, :3])
-        self.cut(change).copy_(resample(styled, size_of(self.cut(small))) - self.cut(small))
-        result = finish(frame[:, :3], (small + _continued(change, counts, small, regions)).clamp(0, 1), fit=INSTANT_FIT)
-        inside = self.cut(result)
-        inside.lerp_(resample(styled, size_of(inside)), _feather(size_of(inside), window).to(inside))
-        return result
+    def _continued(self, index: int, original: Tensor, styled: Tensor, mask: Tensor | None) -> Tensor:
+        seen = self.analyses[index % len(self.analyses)]
+        small = resample(hide(without_bars(original)), size_of(seen.regions))
+        shown = product(alpha_of(small), mask, size=size_of(small))
+        known, changed = torch.zeros_like(small[:, :1]), small[:, :3].clone()
+        self.cut(known)[:] = 1 if shown is None else self.cut(shown) / self.cut(shown).max().clamp(min=1e-6)
+        self.cut(changed)[:] = resample(styled[:, :3], size_of(self.cut(small)))
+        return continued(small[:, :3], changed, known, seen.descriptors.T.unflatten(1, seen.grid)[None].to(small))
 
 
 def _span(start: float, stop: float, length: int) -> slice:
@@ -105,21 +117,35 @@ def _span(start: float, stop: float, length: int) -> slice:
     return slice(first, max(first + 1, round(stop * length)))
 
 
-def _selected_faces(regions: Tensor, mask: Tensor | None, size: Size) -> list[Face]:
-    """In pixels of the picture."""
-    found, (rows, columns) = faces(regions), size_of(regions)
+def _wanted(regions: Tensor, mask: Tensor | None, size: Size) -> list[Window]:
+    """What the crop must hold, in pixels: the selected heads, and all of a selection that leaves out their faces."""
+    found, (rows, columns), boxes = faces(regions), size_of(regions), []
     if found and mask is not None:
-        selected = resample(mask, (rows, columns))[0, 0]
-        spans = ([slice(max(0, round(at - f.side)), round(at + f.side)) for at in f[:2]] for f in found)
-        shares = [float(selected[down, across].mean()) for down, across in spans]
-        found = [face for face, share in zip(found, shares, strict=True) if share > max(shares) / 2]
+        selected = resample(mask / mask.max().clamp(min=1e-6), (rows, columns))[0, 0]
+
+        def share(face: Face, reach: float) -> float:
+            down, across = (
+                slice(max(0, round(at - reach * face.side)), round(at + reach * face.side)) for at in face[:2]
+            )
+            return float(selected[down, across].mean())
+
+        most = max(share(face, 1) for face in found)
+        found = [face for face in found if share(face, 1) > most / 2]
+        if found and max(share(face, 0.4) for face in found) < 0.5:
+            places = (selected >= selected.max() / 50).nonzero()
+            (top, left), (bottom, right) = places.amin(0).tolist(), places.amax(0).tolist()
+            boxes.append((top - 1, bottom + 2, left - 1, right + 2))
+    for row, column, side in found:
+        boxes.append(
+            (row - ROOM_ABOVE * side, row + ROOM_BELOW * side, column - ROOM_BESIDE * side, column + ROOM_BESIDE * side)
+        )
     down, across = size[0] / rows, size[1] / columns
-    return [Face(row * down, column * across, side * (down * across) ** 0.5) for row, column, side in found]
+    return [(top * down, bottom * down, left * across, right * across) for top, bottom, left, right in boxes]
 
 
-def _window(heads: list[Face], size: Size) -> Window | None:
-    starts = [min(f.row - ROOM_ABOVE * f.side for f in heads), min(f.column - ROOM_BESIDE * f.side for f in heads)]
-    stops = [max(f.row + ROOM_BELOW * f.side for f in heads), max(f.column + ROOM_BESIDE * f.side for f in heads)]
+def _window(boxes: list[Window], size: Size) -> Window | None:
+    tops, bottoms, lefts, rights = zip(*boxes, strict=True)
+    starts, stops = (min(tops), min(lefts)), (max(bottoms), max(rights))
     lengths = [min(stop - start, side) for start, stop, side in zip(starts, stops, size, strict=True)]
     least = max(lengths) / max(LONGEST_SHAPE, max(size) / min(size))
     lengths = [min(max(length, least), side) for length, side in zip(lengths, size, strict=True)]
@@ -130,24 +156,6 @@ def _window(heads: list[Face], size: Size) -> Window | None:
         for start, stop, length, side in zip(starts, stops, lengths, size, strict=True)
     )
     return top, bottom, left, right
-
-
-def _continued(change: Tensor, counts: Tensor, image: Tensor, regions: Tensor) -> Tensor:
-    """A change that is known only where it `counts`, for every pixel.
-
-    It is fitted as tone curves that all parts share, and an affine colour map of each part's own. What those leave
-    over goes on for a way along the picture's own shapes, so that nothing steps at the crop's border.
-    """
-    rgb, shares = image[0].flatten(1), torch.stack([regions[0, group].sum(0).flatten() for group in _ALIKE])
-    bends = torch.cat([(knot - rgb).clamp(min=0) for knot in KNOTS])
-    own = (shares[:, None] * (rgb - 0.5)).flatten(0, 1)
-    terms = {1e-8: torch.ones_like(rgb[:1]), SHARED_PRICE: torch.cat([rgb, bends, shares]), PART_PRICE: own}
-    basis, prices = torch.cat([*terms.values()]), torch.tensor([price for price, rows in terms.items() for _ in rows])
-    weighted = basis * counts.flatten() / counts.sum().clamp(min=1e-6)
-    fit = torch.linalg.solve((weighted @ basis.T).cpu() + prices.diag(), (weighted @ change[0].flatten(1).T).cpu())
-    mapped = (fit.T.to(basis) @ basis).view(change.shape)
-    spread = EdgeAware(to_lab(image) / 6, reach=float(counts.sum()) ** 0.5 / 6)
-    return mapped + spread((change - mapped) * (counts > 0), counts + 0.05)
 
 
 def _feather(size: Size, window: Window) -> Tensor:

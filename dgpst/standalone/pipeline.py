@@ -16,12 +16,11 @@ from ..diffusion.warp import Side, warp
 from ..diffusion.wavelet import haar_hint
 from ..errors import finite
 from ..files.given import ImageLike, as_image, as_pair
-from ..imaging.finish import finish
 from ..imaging.images import item, only, to_working_size
 from ..instant.engine import InstantEngine
 from ..memo import Memo, digest
 from ..models.devices import chosen_device
-from ..regions.close_up import CloseUp
+from ..regions.close_up import Analysis, CloseUp
 from ..settings import DEFAULTS, FULL, Amounts, Precision, Progress, Settings, check_kind, check_progress
 from .loading import load_networks
 from .networks import Networks
@@ -86,12 +85,12 @@ class DiffusionEngine:
         reference_mask: ImageLike | None = None,
         progress: Progress | None = None,
         whole_frame: bool = False,
-        find_regions: Callable[[Tensor], Tensor] | None = None,
+        analyse: Callable[[Tensor], Analysis] | None = None,
     ) -> Tensor:
         """The content at its own size, in the reference's look. The strength scales the settings' gamma.
 
         Unless `whole_frame`, a picture whose faces are small is worked on in a crop around them. They are found by
-        the instant engine, or in what `find_regions` gives for a picture.
+        an instant engine of its own, or by the `analyse` of one that is loaded already.
         """
         check_kind("amounts", amounts, Amounts)
         check_kind("settings", settings, Settings)
@@ -101,15 +100,15 @@ class DiffusionEngine:
         if amounts.none:
             return content.expand(count, -1, -1, -1).clone()
         settings = replace(settings, gamma=settings.gamma * amounts.strength)
-        find = find_regions or (lambda image: self._instant.analyse(image).regions)
+        find = analyse or (lambda image: self._instant.analyse(image))
 
         def close_up(image: Tensor, mask: Tensor | None) -> CloseUp:
-            return CloseUp(image) if whole_frame else CloseUp.of(image, lambda index: find(item(image, index)), mask)
+            return CloseUp() if whole_frame else CloseUp.of(image, lambda index: find(item(image, index)), mask)
 
         ours, theirs = close_up(content, content_mask), close_up(reference, reference_mask)
         masks = {"content_mask": ours.cut(content_mask), "reference_mask": theirs.cut(reference_mask)}
         styled = self.generate(ours.cut(content), theirs.cut(reference), settings, progress=progress, **masks)
-        return finish(content, ours.whole(styled), replace(amounts, strength=1.0), content_mask)
+        return ours.finish(content, styled, replace(amounts, strength=1.0), content_mask)
 
     @cached_property
     def _instant(self) -> InstantEngine:

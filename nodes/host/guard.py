@@ -39,5 +39,7 @@ def _guard(
     if resume := Resume.of(latent):
         resume.check(noise, sampler, sigmas)
         noise, latent, mask = resume.masked(guider.model_patcher, noise, latent, sigmas, mask)
+    elif resume := Resume.of(sigmas):
+        resume.check_noisy(noise, latent)
     restore_guards(guider)
     return finite(executor(noise, latent, sampler, sigmas, mask, *args, **kwargs), "The UNet")

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...dgpst.errors import InputError
+from ...dgpst.imaging.images import resample, size_of
 
 RESUME = "Use SamplerCustom with add_noise off and DDIM Inverse's sigmas."
 _REMEDY = "use SamplerCustom with add_noise off, the euler sampler and DDIM Inverse's sigmas."
@@ -34,7 +35,7 @@ class Resume:
     noise_mask: Tensor | None
 
     @staticmethod
-    def of(samples: Tensor) -> "Resume | None":
+    def of(samples: Tensor | None) -> "Resume | None":
         return getattr(samples, _MARK, None)
 
     def mark(self, samples: Tensor) -> Tensor:
@@ -51,6 +52,23 @@ class Resume:
         if noise_mask is None and self.noise_mask is not None:
             noise_mask = _picked(self.noise_mask, rows)
         return Resume(self.sigma, _picked(self.clean, rows), made, noise_mask).mark(made)
+
+    def joined(self, other: "Resume") -> "Resume":
+        """For a latent made from both, such as their batch. Unless they are of a kind, the first decides."""
+        sides = self, other
+        if len({(one.sigma, one.noisy.shape[1:], one.clean.shape[1:]) for one in sides}) > 1:
+            return self
+        whole = torch.ones(
+            1, 1, *max(size_of(one.noisy if one.noise_mask is None else one.noise_mask) for one in sides)
+        )
+        masks = [whole if one.noise_mask is None else resample(one.noise_mask.cpu(), size_of(whole)) for one in sides]
+
+        def both(*batches: Tensor) -> Tensor:
+            pairs = zip(batches, sides, strict=True)
+            return torch.cat([_picked(batch, torch.arange(len(one.noisy))).cpu() for batch, one in pairs])
+
+        mask = None if self.noise_mask is None and other.noise_mask is None else both(*masks)
+        return Resume(self.sigma, both(self.clean, other.clean), both(self.noisy, other.noisy), mask)
 
     def _rows(self, samples: Tensor) -> Tensor | None:
         """Which of our latents each of these is, after nodes that may pick or repeat them. None if one was moved."""
@@ -72,6 +90,14 @@ class Resume:
             raise InputError(
                 f"The latent from DDIM Inverse is at sigma {self.sigma:.2f}, "
                 f"but the sampler starts at {float(sigmas[0]):.2f}; {_REMEDY}"
+            )
+
+    def check_noisy(self, noise: Tensor, latent: Tensor) -> None:
+        """For a sampler that has the inversion's sigmas, but another latent."""
+        if not noise.any() and float(latent.float().std()) < float(self.noisy.float().std()) / 2:
+            raise InputError(
+                "These sigmas expect DDIM Inverse's noisy latent, but the sampler's is clean; "
+                "connect Latent Init or DDIM Inverse to latent_image, or switch add_noise on."
             )
 
     def masked(

@@ -4,7 +4,7 @@ A latent node makes a new tensor, which lacks the `Resume`, and a model that has
 guard. Neither can be mended by a node that may be cached, so a step for each is put into the graph as it is queued.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from .drift import optional
@@ -13,7 +13,8 @@ Prompt = dict[str, dict[str, Any]]
 Link = list[Any]
 
 KEEP_RESUME, ADD_GUARD = "DGPST_KeepResume", "DGPST_AddGuard"
-_INVERTED = ("DGPST_DDIMInverse", "DGPST_LatentInit", KEEP_RESUME)
+_INVERTED = ("DGPST_DDIMInverse", "DGPST_LatentInit")
+_ANY_TYPE = ("*", "COMFY_MATCHTYPE_V3")
 _GUARDED = ("DGPST_Speed", "DGPST_StyleAdapter", ADD_GUARD)
 _UNWATCHED = "a sampler is checked only if it is wired straight to DGPST's nodes"
 
@@ -37,19 +38,47 @@ def carry_checks(prompt: Prompt) -> None:
     """In place. A graph that is wired as the templates are stays as it is."""
     if not any(node.get("class_type") in _INVERTED for node in prompt.values()):
         return
-    for key, node in list(prompt.items()):
-        mixes = node.get("class_type") == "DGPST_LatentInit"
-        if not mixes and not _samples(node):
-            continue
-        for socket, link in _links(prompt, node, "LATENT").items():
-            source = _inversion(prompt, link, {key})
-            if source and source != link:
-                _insert(prompt, key, socket, KEEP_RESUME, latent=link, inverted=source)
-        if not mixes and any(prompt[other].get("class_type") in _INVERTED for other in _upstream(prompt, key)):
-            holder = next(iter(_links(prompt, node, "GUIDER").values()), [key])[0]
-            for socket, link in _links(prompt, prompt[holder], "MODEL").items():
-                if not any(prompt[other].get("class_type") in _GUARDED for other in _upstream(prompt, holder, "MODEL")):
-                    _insert(prompt, holder, socket, ADD_GUARD, model=link)
+    for key in list(prompt):
+        if _may_be_inverted(prompt, key):
+            (_add_guard if _samples(prompt[key]) else _keep_resume)(prompt, key)
+
+
+def _may_be_inverted(prompt: Prompt, key: str) -> bool:
+    """Whether an inversion's latent can reach this node unsampled. What a switch lets through shows only in the run."""
+    sources = _upstream(prompt, key, "LATENT", through=lambda node: not _samples(node))
+    return any(prompt[source].get("class_type") in _INVERTED for source in sources)
+
+
+def _keep_resume(prompt: Prompt, key: str) -> None:
+    if prompt[key].get("class_type") in (*_INVERTED, KEEP_RESUME):
+        return
+    given = dict(zip(("inverted", "also"), _links(prompt, prompt[key], "LATENT").values(), strict=False))
+    for other, node in list(prompt.items()):
+        for socket, link in _links(prompt, node).items():
+            if link[0] == key and _type(prompt, link) == "LATENT" and other != (kept := f"{key}.{link[1]}"):
+                node["inputs"][socket] = _insert(prompt, kept, KEEP_RESUME, latent=link, **given)
+
+
+def _add_guard(prompt: Prompt, key: str) -> None:
+    holder = _links(prompt, prompt[key]).get("guider", [key])[0]
+    link = _links(prompt, prompt[holder], "MODEL").get("model")
+    sources = _upstream(prompt, holder, "MODEL", through=lambda node: "model" in node.get("inputs", {}))
+    if link and not any(prompt[source].get("class_type") in _GUARDED for source in sources):
+        prompt[holder]["inputs"]["model"] = _insert(prompt, f"{holder}.model", ADD_GUARD, model=link)
+
+
+def lacks_close_up(hidden: Any) -> bool:
+    """Whether the running Finish is given a styled crop of its original, but not that crop's `close_up`."""
+    prompt = getattr(hidden, "prompt", None) or {}
+    inputs = prompt.get(getattr(hidden, "unique_id", ""), {}).get("inputs", {})
+    if "styled" not in inputs:
+        return False
+    # An earlier Finish has brought its crop back to the whole frame.
+    styled = {**prompt, "": {"inputs": {"styled": inputs["styled"]}}}
+    sources = _upstream(styled, "", through=lambda node: node.get("class_type") != "DGPST_Finish")
+    crops = [key for key in sources if prompt[key].get("class_type") == "DGPST_CloseUp"]
+    crops = [key for key in crops if prompt[key]["inputs"].get("image") == inputs.get("original")]
+    return bool(crops) and inputs.get("close_up", [None])[0] not in crops
 
 
 def is_used(hidden: Any, output: int) -> bool:
@@ -71,36 +100,29 @@ def _samples(node: dict[str, Any]) -> bool:
     return name not in _INVERTED and ("model" in inputs or "guider" in inputs or "sampler" in name.lower())
 
 
+def _type(prompt: Prompt, link: Link) -> str:
+    kinds = getattr(_kind(prompt[link[0]]), "RETURN_TYPES", ())
+    return str(kinds[link[1]]) if link[1] < len(kinds) else ""
+
+
 def _links(prompt: Prompt, node: dict[str, Any], kind: str | None = None) -> dict[str, Link]:
-    """A node's connected sockets, or those that are given this kind of value."""
+    """A node's connected sockets, or those that may be given this kind of value."""
     inputs = node.get("inputs", {}).items()
     links = {name: link for name, link in inputs if isinstance(link, list) and len(link) == 2 and link[0] in prompt}
-    if kind is None:
-        return links
-    outputs = {name: getattr(_kind(prompt[key]), "RETURN_TYPES", ())[n : n + 1] for name, (key, n) in links.items()}
-    return {name: link for name, link in links.items() if list(outputs[name]) == [kind]}
+    return {name: link for name, link in links.items() if kind is None or _type(prompt, link) in (kind, *_ANY_TYPE)}
 
 
-def _upstream(prompt: Prompt, key: str, kind: str | None = None) -> Iterator[str]:
+def _upstream(
+    prompt: Prompt, key: str, kind: str | None = None, through: Callable[[dict[str, Any]], bool] = lambda _: True
+) -> Iterator[str]:
     seen, waiting = {key}, [key]
     while waiting:
         found = {link[0] for link in _links(prompt, prompt[waiting.pop()], kind).values()} - seen
         yield from found
         seen |= found
-        waiting += found
+        waiting += (source for source in found if through(prompt[source]))
 
 
-def _inversion(prompt: Prompt, link: Link, passed: set[str]) -> Link | None:
-    """The output of ours that a latent comes from, if it and all that was mixed into it are still noisy."""
-    node = prompt[link[0]]
-    if node.get("class_type") in _INVERTED:
-        return link
-    if _samples(node) or link[0] in passed:
-        return None
-    sources = [_inversion(prompt, other, {*passed, link[0]}) for other in _links(prompt, node, "LATENT").values()]
-    return sources[0] if sources and all(sources) else None
-
-
-def _insert(prompt: Prompt, key: str, socket: str, kind: str, **inputs: Link) -> None:
-    prompt[f"{key}.{socket}"] = {"class_type": kind, "inputs": inputs}
-    prompt[key]["inputs"][socket] = [f"{key}.{socket}", 0]
+def _insert(prompt: Prompt, key: str, kind: str, **inputs: Link) -> Link:
+    prompt[key] = {"class_type": kind, "inputs": inputs}
+    return [key, 0]

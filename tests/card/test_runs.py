@@ -30,7 +30,7 @@ features. Its input is 1.8 from its result. The cards without that VAE are held 
 BARELY_FREE = 1224 << 20
 """5 MB more than ComfyUI keeps for computing, so that it loads networks in part and evicts one for the next."""
 FLAGS = {"default": (), "--lowvram": (RTX_3060, BARELY_FREE), "--novram": (), "--gpu-only": (), "--force-fp32": ()}
-BY_DINOV2 = {"hair", "instant", "video", "folder", "dinov2 warp"}
+BY_DINOV2 = {"hair", "instant", "video", "folder", "dinov2 warp", "finish"}
 
 
 @pytest.fixture(scope="module")

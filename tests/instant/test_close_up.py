@@ -1,9 +1,13 @@
 """The crop around small faces, on the real DINOv2. Known grades take the sampler's place."""
 
+from unittest.mock import Mock
+
 import pytest
 import torch
 import torch.nn.functional as F
 
+from dgpst import InputError
+from dgpst.imaging.colour import to_lab
 from dgpst.imaging.finish import finish
 from dgpst.imaging.images import item, resize, size_of, to_working_size
 from dgpst.regions.close_up import CloseUp
@@ -13,7 +17,7 @@ from support import cie76, exemplar_mask
 
 @pytest.fixture(scope="module")
 def close_up(engine):
-    return lambda image, mask=None: CloseUp.of(image, lambda n: engine.analyse(item(image, n)).regions, mask)
+    return lambda image, mask=None: CloseUp.of(image, lambda n: engine.analyse(item(image, n)), mask)
 
 
 def graded(image):
@@ -28,7 +32,7 @@ def test_a_small_face_gets_more_pixels_and_keeps_its_hair(close_up, astronaut):
 def test_a_large_face_or_none_leaves_the_picture_whole(close_up, hopper, astronaut):
     for image in (hopper, torch.full((1, 3, 90, 120), 0.5), torch.cat([astronaut, resize(hopper, (512, 512))])):
         found = close_up(image)
-        assert found.cut(image) is image and found.whole(hopper) is hopper
+        assert found.cut(image) is image and torch.equal(found.finish(image, image / 2), finish(image, image / 2))
 
 
 def test_a_mask_picks_the_face(close_up, astronaut):
@@ -37,9 +41,26 @@ def test_a_mask_picks_the_face(close_up, astronaut):
     assert close_up(two, right).window[2] > 0.5 > close_up(two, 1 - right).window[3]
 
 
+def test_a_selection_beside_the_face_is_never_cut_off(close_up, astronaut):
+    hair, suit = (exemplar_mask("astronaut", astronaut, part) for part in ("hair", "clothes"))
+    assert close_up(astronaut, hair).window and close_up(astronaut, hair).cut(hair).sum() == hair.sum()
+    assert close_up(astronaut, suit).cut(suit).sum() == suit.sum()
+
+
+def test_a_grey_look_leaves_no_colour_outside_the_crop(close_up, astronaut):
+    found = close_up(astronaut)
+    result = found.finish(astronaut, found.cut(astronaut).mean(1, keepdim=True).expand(-1, 3, -1, -1))
+    assert to_lab(result)[:, 1:].norm(dim=1).quantile(0.99) < 2
+
+
+def test_without_dinov2_the_message_names_whole_frame(astronaut):
+    with pytest.raises(ValueError, match=r"connect to the internet.*switch on whole_frame"):
+        CloseUp.of(astronaut, Mock(side_effect=InputError("DINOv2 is missing; connect to the internet.")))
+
+
 def test_an_even_grade_of_the_crop_reaches_the_whole_frame(close_up, astronaut):
     found = close_up(astronaut)
-    result = finish(astronaut, found.whole(graded(to_working_size(found.cut(astronaut), 256))))
+    result = found.finish(astronaut, graded(to_working_size(found.cut(astronaut), 256)))
     assert cie76(result, graded(astronaut)).mean() < cie76(astronaut, graded(astronaut)).mean() / 4
 
 
@@ -48,8 +69,8 @@ def test_an_uneven_look_stays_on_the_face_and_leaves_no_seam(close_up, astronaut
     crop = found.cut(astronaut)
     ramp = torch.linspace(-0.15, 0.15, crop.shape[3])
     styled = (crop * 0.6 + 0.2 + ramp * torch.tensor([1.0, 0, -1]).view(3, 1, 1)).clamp(0, 1)
-    whole, face = found.whole(styled), found.cut(exemplar_mask("astronaut", astronaut, "skin"))[0] > 0.5
-    assert size_of(whole) == size_of(astronaut) and cie76(found.cut(whole), styled)[face].max() < 0.01
+    whole, face = found.finish(astronaut, styled), found.cut(exemplar_mask("astronaut", astronaut, "skin"))[0] > 0.5
+    assert size_of(whole) == size_of(astronaut) and cie76(found.cut(whole), finish(crop, styled))[face].max() < 0.01
     # The step in the change from each column or row to the next, at the crop's borders and everywhere.
     change = whole - (astronaut * 0.6 + 0.2)
     _, bottom, left, right = (round(share * 512) for share in found.window)
@@ -60,7 +81,21 @@ def test_an_uneven_look_stays_on_the_face_and_leaves_no_seam(close_up, astronaut
 def test_one_crop_goes_with_many_results_and_not_with_another_shape(close_up, astronaut):
     found = close_up(astronaut)
     crop = to_working_size(found.cut(astronaut), 64)
-    both = found.whole(torch.cat([crop, graded(crop)]))
-    assert torch.equal(both[1:], found.whole(graded(crop)))
+    both = found.finish(astronaut, torch.cat([crop, graded(crop)]))
+    assert torch.equal(both[1:], found.finish(astronaut, graded(crop)))
     with pytest.raises(ValueError, match=r"The close-up is .* another shape"):
-        found.whole(crop[..., :32])
+        found.finish(astronaut, crop[..., :32])
+
+
+def test_bars_alpha_and_all_outside_a_mask_stay_exactly(close_up, astronaut):
+    image = F.pad(astronaut, (0, 0, 70, 70))
+    found = close_up(image)
+    result = found.finish(image, 1 - found.cut(image) / 2)
+    assert found.window[0] * 652 < 70 and not result[..., :70, :].any() and result[..., 80:-80, :].mean() > 0.6
+    image, left = (
+        torch.cat([astronaut, 0.9 + astronaut[:, :1] / 10], dim=1),
+        F.pad(torch.ones(1, 1, 512, 300), (0, 212)),
+    )
+    found = close_up(image, left)
+    result = found.finish(image, 1 - found.cut(image)[:, :3] / 2, mask=left)
+    assert torch.equal(result[..., 300:], image[..., 300:]) and torch.equal(result[:, 3], image[:, 3])

@@ -334,6 +334,8 @@ class TestMistakes:
         other, _ = node("DGPST_DDIMInverse", **plain.inverse | {"sampling_steps": 5}, latent=plain.clean[1])
         with pytest.raises(ValueError, match="same sampling_steps"):
             node("DGPST_LatentInit", content=plain.ours, reference=other)
+        with pytest.raises(ValueError, match="noise from another DDIM Inverse"):
+            node("DGPST_DDIMInverse", **plain.inverse, latent=plain.ours)
         for side, other in (("content", "reference"), ("reference", "content")):
             with pytest.raises(ValueError, match=f"the {side} latent is a clean picture"):
                 node("DGPST_LatentInit", **{side: plain.clean[0], other: plain.ours})

@@ -1,6 +1,7 @@
 """A rewired template gives the right picture, or is refused with the remedy by the node at fault."""
 
 import json
+from functools import partial
 
 import pytest
 import torch
@@ -139,6 +140,17 @@ def repeat(prompt, before="SamplerCustom", socket="latent_image"):
     insert(prompt, before, socket, "RepeatLatentBatch", amount=2)
 
 
+def switch(prompt, socket="latent_image"):
+    target = prompt[first(prompt, "SamplerCustom")]["inputs"]
+    target[socket] = add(prompt, "ComfySwitchNode", switch=False, on_false=target[socket], on_true=target[socket])
+
+
+def batch(prompt):
+    """Of the starting latent and the warped reference's."""
+    other = prompt[first(prompt, "DGPST_LatentInit")]["inputs"]["reference"]
+    insert(prompt, "SamplerCustom", "latent_image", "LatentBatch", "samples1", samples2=other)
+
+
 def mask_left(prompt):
     solid = {"width": 64, "height": 64, "value": 0.0}, {"width": 32, "height": 64, "value": 1.0}
     parts = dict(zip(("destination", "source"), (add(prompt, "SolidMask", **one) for one in solid), strict=True))
@@ -157,7 +169,9 @@ class TestSamplers:
         assert same(run(ksampler)[0], run()[0]) and run(ksampler)
 
     @pytest.mark.parametrize(
-        "before", [(), (plain_model,), (repeat,), (plain_model, repeat)], ids=["as it is", "plain", "repeated", "both"]
+        "before",
+        [(), (plain_model,), (repeat,), (plain_model, repeat, switch, repeat, partial(switch, socket="model"))],
+        ids=["as it is", "plain", "repeated", "switched"],
     )
     def test_a_ksampler_is_refused_after_a_cached_inversion(self, run, before):
         run()
@@ -188,6 +202,7 @@ class TestSamplers:
         assert not same(masked, unmasked)
         for between in (repeat, lambda prompt: repeat(prompt, "DGPST_LatentInit", "content")):
             assert [same(one, masked) for one in run(mask_left, between)] == [True, True]
+        assert same(run(mask_left, repeat, switch, repeat)[3], masked) and same(run(mask_left, batch)[0], masked)
         assert not same(run(mask_left, plain_model)[0], run(plain_model)[0])
 
     def test_a_flip_runs_without_a_noise_mask_and_is_refused_with_one(self, run):
@@ -197,6 +212,26 @@ class TestSamplers:
         assert not same(run(flip)[0], run()[0])
         with pytest.raises(RefusedError, match=r"^SamplerCustom: .*put that latent node before DDIM Inverse"):
             run(mask_left, flip)
+
+    def test_a_clean_latent_on_the_inversions_sigmas_is_refused(self, editor, run):
+        def clean(prompt):
+            prompt[first(prompt, "SamplerCustom")]["inputs"]["latent_image"] = [first(prompt, "VAEEncode"), 0]
+
+        editor.prompt({"sampling_steps": 30})
+        with pytest.raises(RefusedError, match=r"^SamplerCustom: .*the sampler's is clean"):
+            run(clean)
+
+    def test_a_finish_needs_its_own_pictures_close_up(self, run):
+        def unlink(prompt):
+            del prompt[first(prompt, "DGPST_Finish")]["inputs"]["close_up"]
+
+        def swap(prompt):
+            link = prompt[first(prompt, "DGPST_Finish")]["inputs"]["close_up"]
+            link[0] = next(key for key, node in prompt.items() if node["_meta"]["title"] == "Close-Up (reference)")
+
+        for mistake in (unlink, swap):
+            with pytest.raises(RefusedError, match=r"Finish: .*connect close_up from the original's Close-Up"):
+                run(mistake)
 
     def test_a_linked_gamma_is_held_to_its_range(self, run):
         def fifty(prompt):

@@ -70,7 +70,11 @@ def _prepared(side: str, whole_frame: Output) -> tuple[Node, Node]:
     links = {socket: Outside(side + ending) for socket, ending in sockets.items()}
     crop = node("DGPST_CloseUp", f"Close-Up ({side.replace('_', ' ')})", whole_frame=whole_frame, **links)
     return crop, node(
-        "DGPST_WorkingSize", f"Working Size ({side.replace('_', ' ')})", image=crop[0], size=Outside("size")
+        "DGPST_WorkingSize",
+        f"Working Size ({side.replace('_', ' ')})",
+        image=crop[0],
+        transparency=crop[2],
+        size=Outside("size"),
     )
 
 

@@ -16,17 +16,20 @@ PAINT = (
     "there."
 )
 INSTANT = "The first run downloads one small model (88 MB)."
-DIFFUSION = (
+LOADERS = (
     "**Models:** the editor lists any of the three that is missing. For where each comes from and goes, select "
     "**Load DGPST Weights** and press the info button above it."
 )
+DIFFUSION = f"{LOADERS} To find small faces, the first run also downloads a small one (88 MB)."
 PICTURES = "Choose your pictures"
 PICTURE, RESULT = (300, 380), 500
 ASTRONAUT, HOPPER, TANGUY = "dgpst_astronaut.png", "dgpst_grace_hopper.jpg", "dgpst_pere_tanguy.webp"
 
 
 def note(title: str, *paragraphs: str) -> Node:
-    return node("MarkdownNote", "Start here", (408, 280), text="\n\n".join([f"## {title}", *paragraphs]))
+    # Under Nodes 2.0, code is blue on grey.
+    text = "\n\n".join([f"## {title}", *paragraphs]).replace("`", "**")
+    return node("MarkdownNote", "Start here", (408, 280), text=text)
 
 
 def portrait(title: str, file: str) -> Node:
@@ -335,7 +338,7 @@ def dgpst_paper() -> Box:
         "settings. The result has the working `size`. For your picture's own size, open **dgpst_full_resolution**.",
         "Keep the sampler's `add_noise` off and its `cfg` at 1. For half the wait, set **DGPST Speed** to `fast`.",
         PAINT,
-        DIFFUSION,
+        LOADERS,
     )
     return column(
         row(
