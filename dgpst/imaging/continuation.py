@@ -12,6 +12,7 @@ PLACES, SOURCES = 20_000, 1000
 """About how many places are matched, and against how many known ones."""
 OTHER_THING, OTHER_COLOUR = 0.15, 3.5
 """A source counts 1/e as much if its features are this much less alike, or its colour this much further off."""
+LEAST_CONTRAST = 0.75
 REACH = 0.11
 """Of the picture's side: how far the matches are smoothed."""
 
@@ -26,18 +27,21 @@ def continued(image: Tensor, changed: Tensor, known: Tensor, features: Tensor) -
     kept = _kept(before, after, known)
     change, side = after - before * kept, image[0, 0].numel() ** 0.5
     matched = EdgeAware(before / 1.5, REACH * side)(_matched(before, change, known, features))
-    missed = EdgeAware(before / 6, float(known.sum()) ** 0.5 / 6)((change - matched) * (known > 0), known + 0.05)
+    missed = EdgeAware(before / 6, float(known.sum()) ** 0.5 / 2.5)((change - matched) * (known > 0), known + 0.05)
     return from_lab(before * kept + matched + missed)
 
 
 def _kept(before: Tensor, after: Tensor, known: Tensor) -> Tensor:
     """How much of its own contrast and tint a place keeps: no tint at all under a grey or sepia look."""
 
-    def variety(values: Tensor) -> float:
-        mean = (values * known).sum((2, 3), keepdim=True) / known.sum().clamp(min=1e-6)
-        return float(((values - mean).square() * known).sum()) ** 0.5
+    def variety(lab: Tensor) -> Tensor:
+        """Of the lightness, and of the tint that does not simply follow it."""
+        spread = lab[0].flatten(1).cov(aweights=known.flatten() + 1e-9, correction=0)
+        own_tint = spread[1, 1] + spread[2, 2] - spread[0, 1:].square().sum() / spread[0, 0].clamp(min=1e-3)
+        return torch.stack([spread[0, 0], own_tint]).clamp(min=1e-6).sqrt()
 
-    contrast, tint = (min(1, variety(after[:, n]) / max(variety(before[:, n]), 1)) for n in ([0], [1, 2]))
+    contrast, tint = (variety(after) / variety(before)).clamp(max=1).tolist()
+    contrast = max(contrast, LEAST_CONTRAST)
     return before.new_tensor([contrast, tint, tint]).view(3, 1, 1)
 
 

@@ -23,7 +23,7 @@ from ..imaging.images import (
     size_of,
 )
 from ..settings import FINISH_FIT, FULL, INSTANT_FIT, SIDE_MULTIPLE, Amounts, Fit
-from .faces import Face, faces
+from .faces import faces, with_features
 
 ROOM_ABOVE, ROOM_BELOW, ROOM_BESIDE = 1.6, 1.8, 1.7
 """From a face's centre to the crop's borders, in faces: room for the hair and the shoulders."""
@@ -31,7 +31,7 @@ LEAST_ZOOM = 1.3
 """So a face counts as small below 23% of the short side. The weights were trained on faces of about half of it."""
 LONGEST_SHAPE = 1.5
 """A longer crop would cost more than the whole frame, unless the frame is as long."""
-FEATHER = 0.12
+FEATHER = 0.2
 """Of the crop's short side."""
 
 Window = tuple[float, float, float, float]
@@ -119,19 +119,13 @@ def _span(start: float, stop: float, length: int) -> slice:
 
 def _wanted(regions: Tensor, mask: Tensor | None, size: Size) -> list[Window]:
     """What the crop must hold, in pixels: the selected heads, and all of a selection that leaves out their faces."""
-    found, (rows, columns), boxes = faces(regions), size_of(regions), []
+    found, (rows, columns), boxes = with_features(faces(regions), regions), size_of(regions), []
     if found and mask is not None:
         selected = resample(mask / mask.max().clamp(min=1e-6), (rows, columns))[0, 0]
 
-        def share(face: Face, reach: float) -> float:
-            down, across = (
-                slice(max(0, round(at - reach * face.side)), round(at + reach * face.side)) for at in face[:2]
-            )
-            return float(selected[down, across].mean())
-
-        most = max(share(face, 1) for face in found)
-        found = [face for face in found if share(face, 1) > most / 2]
-        if found and max(share(face, 0.4) for face in found) < 0.5:
+        most = max(face.mean_of(selected, 1) for face in found)
+        found = [face for face in found if face.mean_of(selected, 1) > most / 2]
+        if found and max(face.mean_of(selected, 0.4) for face in found) < 0.5:
             places = (selected >= selected.max() / 50).nonzero()
             (top, left), (bottom, right) = places.amin(0).tolist(), places.amax(0).tolist()
             boxes.append((top - 1, bottom + 2, left - 1, right + 2))

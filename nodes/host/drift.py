@@ -9,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 
 from ...dgpst.errors import InputError
-from ...dgpst.models.installation import PACK, pip_line
+from ...dgpst.models.installation import PACKAGE, pip_line
 
 _COMFYUI = ("comfy", "comfy_api", "folder_paths", "latent_preview", "nodes", "server")
 _OURS = ("pyvips", "pillow_heif", "pywt")
@@ -27,7 +27,7 @@ def required() -> Iterator[None]:
     except (ImportError, AttributeError) as error:
         if isinstance(error, ImportError) and error.name in _OURS:
             raise InputError(
-                f"This node needs {error.name}; run `{pip_line('install', '-r', PACK / 'requirements.txt')}`, "
+                f"This node needs {error.name}; run `{pip_line('install', '-r', PACKAGE.with_name('requirements.txt'))}`, "
                 "and restart ComfyUI."
             ) from error
         if not _is_drift(error):

@@ -1,5 +1,6 @@
 """The crop around small faces, on the real DINOv2. Known grades take the sampler's place."""
 
+from dataclasses import replace
 from unittest.mock import Mock
 
 import pytest
@@ -11,6 +12,7 @@ from dgpst.imaging.colour import to_lab
 from dgpst.imaging.finish import finish
 from dgpst.imaging.images import item, resize, size_of, to_working_size
 from dgpst.regions.close_up import CloseUp
+from dgpst.regions.parts import indices
 
 from support import cie76, exemplar_mask
 
@@ -99,3 +101,12 @@ def test_bars_alpha_and_all_outside_a_mask_stay_exactly(close_up, astronaut):
     found = close_up(image, left)
     result = found.finish(image, 1 - found.cut(image)[:, :3] / 2, mask=left)
     assert torch.equal(result[..., 300:], image[..., 300:]) and torch.equal(result[:, 3], image[:, 3])
+
+
+def test_a_patch_of_skin_without_features_is_no_face(engine, astronaut):
+    seen = engine.analyse(astronaut)
+    regions = seen.regions.clone()
+    regions[..., -90:-10, 20:100] = 0
+    regions[:, indices("skin"), -90:-10, 20:100] = 1
+    expected = CloseUp.of(astronaut, lambda _: seen).window
+    assert expected and CloseUp.of(astronaut, lambda _: replace(seen, regions=regions)).window == expected
