@@ -12,7 +12,8 @@ PLACES, SOURCES = 20_000, 1000
 """About how many places are matched, and against how many known ones."""
 OTHER_THING, OTHER_COLOUR = 0.15, 3.5
 """A source counts 1/e as much if its features are this much less alike, or its colour this much further off."""
-LEAST_CONTRAST = 0.75
+FLATTEST = 0.75
+"""The least share of its own contrast that a place keeps."""
 REACH = 0.11
 """Of the picture's side: how far the matches are smoothed."""
 
@@ -41,7 +42,7 @@ def _kept(before: Tensor, after: Tensor, known: Tensor) -> Tensor:
         return torch.stack([spread[0, 0], own_tint]).clamp(min=1e-6).sqrt()
 
     contrast, tint = (variety(after) / variety(before)).clamp(max=1).tolist()
-    contrast = max(contrast, LEAST_CONTRAST)
+    contrast = max(contrast, FLATTEST)
     return before.new_tensor([contrast, tint, tint]).view(3, 1, 1)
 
 

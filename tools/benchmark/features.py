@@ -21,6 +21,7 @@ from dgpst import InstantEngine, write_picture
 from dgpst.diffusion.warp import Side, warp
 from dgpst.imaging.finish import finish
 from dgpst.imaging.images import resize, to_working_size
+from dgpst.regions.close_up import CloseUp
 from dgpst.regions.matte import matte
 
 SIZES = {"333x250": (333, 250), "5471x3647": (5471, 3647)}
@@ -33,7 +34,9 @@ def load_nodes(folder: Path) -> Callable[..., Any]:
         sys.exit("The nodes need ComfyUI; set COMFYUI_PATH.")
     import_module("comfy.cli_args").args.base_directory = str(folder)
     nodes = import_module("nodes")
-    import_module("comfy_api.latest")
+    # ComfyUI has both before it loads any pack.
+    for name in ("comfy_api.latest", "server"):
+        import_module(name)
     start = time.perf_counter()
     assert asyncio.run(nodes.load_custom_node(str(ROOT)))
     print(f"Importing the pack: {time.perf_counter() - start:.3f} s")
@@ -74,6 +77,15 @@ def _run(content: Tensor, reference: Tensor, folder: Path) -> None:
             lambda x: node("InstantTransfer", content=x.movedim(1, -1), reference=look, **options),
         )
 
+    def close_up(x: Tensor) -> Tensor:
+        found = CloseUp.of(x, lambda _: engine.analyse(x))
+        return found.finish(x, _like(styled, found.cut(x)))
+
+    def close_up_nodes(x: Tensor) -> Any:
+        crop, *_, found = node("CloseUp", image=x.movedim(1, -1)).args
+        small = _like(styled, crop.movedim(-1, 1)).movedim(1, -1)
+        return node("Finish", original=x.movedim(1, -1), styled=small, close_up=found)
+
     features: dict[str, tuple[Work, Work, tuple[str, ...]]] = {
         "Instant transfer": (*transfer(), ("transfer",)),
         "Keep complexion": (*transfer(keep_complexion=True), ("transfer", "--keep-complexion")),
@@ -92,6 +104,7 @@ def _run(content: Tensor, reference: Tensor, folder: Path) -> None:
             lambda x: node("Finish", original=x.movedim(1, -1), styled=_like(styled, x).movedim(1, -1)),
             (),
         ),
+        "Close-up and its finish": (close_up, close_up_nodes, ()),
         "Warp on DINOv2": (
             lambda x: warp(Side(x, dino(x)), Side(reference, dino(reference))),
             lambda x: node("SemanticWarp", content=x.movedim(1, -1), reference=look),
