@@ -26,10 +26,8 @@ def required() -> Iterator[None]:
         yield
     except (ImportError, AttributeError) as error:
         if isinstance(error, ImportError) and error.name in _OURS:
-            raise InputError(
-                f"This node needs {error.name}; run `{pip_line('install', '-r', PACKAGE.with_name('requirements.txt'))}`, "
-                "and restart ComfyUI."
-            ) from error
+            install = pip_line("install", "-r", PACKAGE.with_name("requirements.txt"))
+            raise InputError(f"This node needs {error.name}; run `{install}`, and restart ComfyUI.") from error
         if not _is_drift(error):
             raise
         raise HostChangedError(
