@@ -1,6 +1,8 @@
 """Builds `Networks` from the files that users download, and refuses the wrong ones before the slow loads."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -72,7 +74,8 @@ class Base:
         adapter = None if trained is None else _adapter(trained.style)
         _check_stable_diffusion(checkpoint, sd_config)
         sd_config = sd_config or (_cached_config() if Path(checkpoint).is_file() else None)
-        clip = _clip_vision(clip_vision, adapter, dtype, clip_on_disk)
+        with _described_by(clip_vision / "config.json", CLIP_REMEDY):
+            clip = _clip_vision(clip_vision, adapter, dtype, clip_on_disk)
         pipeline = _stable_diffusion(checkpoint, sd_config, dtype, decoder_dtype)
         _check_unet(pipeline, checkpoint, adapter)
         return cls(pipeline, clip)
@@ -134,6 +137,17 @@ def _adapter(weights: Weights) -> Adapter:
     return adapter
 
 
+@contextmanager
+def _described_by(config: Path, remedy: str) -> Iterator[None]:
+    """Names a damaged config file, where there is one."""
+    try:
+        yield
+    except Exception as error:  # JSON and the versions of transformers share no narrower class.
+        if isinstance(error, InputError | ImportError | MemoryError | RuntimeError) or not config.is_file():
+            raise
+        raise InputError(f"{config} is damaged ({' '.join(str(error).split())}); {remedy}") from error
+
+
 def _clip_vision(path: Path, adapter: Adapter | None, dtype: torch.dtype, on_disk: bool) -> Any:
     """CLIP, or for weights of one's own, any vision transformer in a transformers folder."""
     config = json.loads((path / "config.json").read_bytes()) if (path / "config.json").is_file() else _VIT_H
@@ -167,7 +181,8 @@ def _check_stable_diffusion(checkpoint: str | Path, sd_config: Path | None) -> N
     if path.is_dir():
         if not (path / "model_index.json").is_file():
             raise InputError(f"{path} has no model_index.json, so it is not a diffusers folder; {SD_REMEDY}")
-        kind = json.loads((path / "model_index.json").read_bytes())["_class_name"]
+        with _described_by(path / "model_index.json", SD_REMEDY):
+            kind = str(json.loads((path / "model_index.json").read_bytes())["_class_name"])
         if "XL" in kind or not kind.startswith("StableDiffusion"):
             raise InputError(f"{path} holds a {kind}; {SD_REMEDY}")
     elif path.is_file():

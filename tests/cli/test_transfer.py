@@ -231,6 +231,12 @@ class TestDiffusion:
         save_file({key: value for key, value in tensors.items() if ".ff.net." not in key}, tmp_path / "cut.safetensors")
         refused([*command, "--checkpoint", tmp_path / "cut.safetensors"], "cut.safetensors", "stable-diffusion-v1-5")
 
+    @pytest.mark.parametrize("damage", [("}", ",}"), ('"gelu"', '"GELU"'), ("128", '"128"')])
+    def test_a_damaged_config_is_named(self, command, narrow_files, tmp_path, refused, damage):
+        config = shutil.copytree(narrow_files[1], tmp_path / "clip") / "config.json"
+        config.write_text(config.read_text().replace(*damage))
+        refused([*command, "--clip-vision", config.parent], "config.json is damaged", "h94/IP-Adapter")
+
     def test_wrong_files_get_one_sentence(self, command, tmp_path, refused):
         vit_l, sdxl = tmp_path / "vit-l.safetensors", tmp_path / "sdxl.safetensors"
         save_file({"vision_model.embeddings.class_embedding": torch.zeros(1024)}, vit_l)

@@ -131,9 +131,9 @@ def test_a_lost_name_costs_only_what_needs_it(name, features, expected, pack, ca
 
 
 def test_a_missing_requirement_gets_the_line_that_installs_it(pack):
-    with pytest.raises(ValueError, match=r"needs pywt; run `.* pip install -r .*requirements\.txt"):
-        with pack("host.drift").required():
-            raise ModuleNotFoundError(name="pywt")
+    words = r"needs pywt; run `.* pip install -r .*requirements\.txt"
+    with pytest.raises(ValueError, match=words), pack("host.drift").required():
+        raise ModuleNotFoundError(name="pywt")
 
 
 def test_a_lost_method_is_named_too_and_other_faults_stay_as_they_are(node, sd, style, pack, monkeypatch):

@@ -29,7 +29,7 @@ ASTRONAUT, HOPPER, TANGUY = "dgpst_astronaut.png", "dgpst_grace_hopper.jpg", "dg
 def note(title: str, *paragraphs: str) -> Node:
     # Under Nodes 2.0, code is blue on grey.
     text = "\n\n".join([f"## {title}", *paragraphs]).replace("`", "**")
-    return node("MarkdownNote", "Start here", (408, 280), text=text)
+    return node("MarkdownNote", "Start here", (408, 330), text=text)
 
 
 def portrait(title: str, file: str) -> Node:
@@ -49,7 +49,7 @@ def compare(before: Output, after: Output, height: int = 520) -> Node:
 def result(name: str, before: Output, after: Output) -> list[Node]:
     return [
         compare(before, after),
-        node("SaveImage", None, (RESULT, 240), images=after, filename_prefix=f"DGPST/{name}"),
+        node("SaveImage", None, (RESULT, 270), images=after, filename_prefix=f"DGPST/{name}"),
     ]
 
 
