@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .parts import FACE, indices
+from .parts import FACE, FACE_FEATURES
 
 LEAST_FEATURES = 0.015
 """Eyes, brows and mouth cover about 0.05 of a face, and none of a knee."""
@@ -39,5 +39,5 @@ def faces(regions: Tensor) -> list[Face]:
 
 def with_features(found: list[Face], regions: Tensor) -> list[Face]:
     """Bare legs are often taken for a face's skin. Where no face shows its features, all count."""
-    features = regions[0, indices("eyes", "brows", "lips", "mouth", "glasses")].sum(0)
+    features = regions[0, FACE_FEATURES].sum(0)
     return [face for face in found if face.mean_of(features, 0.6) > LEAST_FEATURES] or found

@@ -8,7 +8,7 @@ from torch import Tensor
 from ..imaging.guided import LocalMap
 from ..imaging.images import bounded, hide, resample, size_of
 from ..imaging.smoothing import box, fill
-from .parts import indices
+from .parts import FACE_FEATURES, indices
 
 STRAND_REACH = 0.04
 """How far hair thins out beyond its outline, as a share of the side of its area."""
@@ -38,7 +38,7 @@ def matte(regions: Tensor, parts: Sequence[str], image: Tensor) -> Tensor:
     outline = LocalMap.fit(small, mask, radius=1, edge=0.02)
     strands, trust = _strands(small, mask, regions[:, indices("hair")])
     # An eye or a brow beside the hair is as dark as it is.
-    features = regions[:, indices("eyes", "brows", "lips", "mouth", "glasses")].sum(1, keepdim=True)
+    features = regions[:, FACE_FEATURES].sum(1, keepdim=True)
     trust = trust * (1 - 4 * box(features, 3)).clamp(min=0)
     both = LocalMap(torch.cat([outline.coefficients, strands, trust]))
     result = image.new_empty(1, 1, *size_of(image))

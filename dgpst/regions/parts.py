@@ -42,3 +42,4 @@ def indices(*names: str) -> list[int]:
 
 
 FACE = indices("skin", "beard", "glasses", "eyes", "brows", "mouth", "lips")
+FACE_FEATURES = indices("eyes", "brows", "lips", "mouth", "glasses")

@@ -22,6 +22,7 @@ BLOCKS = dict(
         strict=True,
     )
 )
+_KEY = "dgpst"
 _SCALES = (1, 2, 4, 8)
 """The latent's side over that of each level of the UNet."""
 
@@ -42,7 +43,7 @@ class PromptPatch:
         from comfy.patcher_extension import WrappersMP
 
         patched = guarded(model)
-        patched.add_wrapper_with_key(WrappersMP.OUTER_SAMPLE, "dgpst", self._install)
+        patched.add_wrapper_with_key(WrappersMP.OUTER_SAMPLE, _KEY, self._install)
         return patched
 
     def _install(self, executor: Any, noise: Tensor, *args: Any, **kwargs: Any) -> Any:
@@ -84,6 +85,15 @@ class PromptPatch:
         if size not in self._masks:
             self._masks[size] = resample(mask, size).flatten(2).transpose(1, 2).to(device)
         return self._masks[size]
+
+
+def without_prompts(model: Any) -> Any:
+    """The method inverts and matches without the style adapter, wherever the MODEL was taken from."""
+    from comfy.patcher_extension import WrappersMP
+
+    model = model.clone()
+    model.remove_wrappers_with_key(WrappersMP.OUTER_SAMPLE, _KEY)
+    return model
 
 
 def sigma_window(model: Any, start_percent: float, end_percent: float) -> tuple[float, float]:

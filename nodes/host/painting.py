@@ -14,6 +14,7 @@ from ...dgpst.files.given import as_image
 from ...dgpst.imaging.images import alpha_of, hide, product, resample, size_of
 from . import folders
 from .sockets import from_image, from_selection
+from .wiring import own_inputs, queued
 
 _PAINTED, _BASE, _STROKES = "clipspace-painted-masked-", "clipspace-mask-", "clipspace-paint-"
 BRUSH_OPACITY = 0.7
@@ -39,7 +40,7 @@ def selected(
 
     That is a selection if it was painted, or if it is on the mask's socket too.
     """
-    inputs, selection = _inputs(hidden), from_selection(mask)
+    inputs, selection = own_inputs(hidden), from_selection(mask)
     painted = _painted_file(hidden, inputs.get(socket)) is not None
     if is_same(transparency, mask):
         return from_image(image), selection_of(selection) if painted else _unless_blank(selection)
@@ -53,7 +54,7 @@ def selected(
 
 def correction(hidden: Any, mask: Tensor | None) -> Tensor | None:
     """Portrait Regions' `mask`. From Load Portrait with nothing painted it is all white, and corrects nothing."""
-    painted = _painted_file(hidden, _inputs(hidden).get("mask")) is not None
+    painted = _painted_file(hidden, own_inputs(hidden).get("mask")) is not None
     return selection_of(from_selection(mask)) if painted else from_selection(mask)
 
 
@@ -63,10 +64,10 @@ def is_same(first: Tensor | None, second: Tensor | None) -> bool:
 
 def mask_or_painting(hidden: Any, socket: str, mask: Tensor | None) -> Tensor | None:
     """For a node with no transparency socket: its mask, or the painting on that of the Working Size before it."""
-    sizing = _source(hidden, _inputs(hidden).get(socket))
+    sizing = _source(hidden, own_inputs(hidden).get(socket))
     link = sizing.get("inputs", {}).get("transparency") if sizing.get("class_type") == "DGPST_WorkingSize" else None
     file = _painted_file(hidden, link)
-    if file is None or _is_correction(hidden, link) or (mask is not None and link not in _inputs(hidden).values()):
+    if file is None or _is_correction(hidden, link) or (mask is not None and link not in own_inputs(hidden).values()):
         return from_selection(mask)
     return split(as_image(file, "painting"))[1]
 
@@ -114,16 +115,8 @@ def _unless_blank(selection: Tensor | None) -> Tensor | None:
     return selection if selection is not None and selection.any() else None
 
 
-def _prompt(hidden: Any) -> dict[str, Any]:
-    return getattr(hidden, "prompt", None) or {}
-
-
-def _inputs(hidden: Any) -> dict[str, Any]:
-    return _prompt(hidden).get(getattr(hidden, "unique_id", ""), {}).get("inputs", {})
-
-
 def _source(hidden: Any, link: Any) -> dict[str, Any]:
-    return _prompt(hidden).get(link[0], {}) if isinstance(link, list) else {}
+    return queued(hidden).get(link[0], {}) if isinstance(link, list) else {}
 
 
 def _painted_file(hidden: Any, link: Any) -> Path | None:
@@ -133,5 +126,5 @@ def _painted_file(hidden: Any, link: Any) -> Path | None:
 
 
 def _is_correction(hidden: Any, link: Any) -> bool:
-    regions = (node for node in _prompt(hidden).values() if node.get("class_type") == "DGPST_PortraitRegions")
+    regions = (node for node in queued(hidden).values() if node.get("class_type") == "DGPST_PortraitRegions")
     return any(node["inputs"].get("mask") == link for node in regions)

@@ -10,7 +10,7 @@ from ...dgpst.diffusion import ddim
 from ...dgpst.diffusion.adapter import ImagePrompt
 from ...dgpst.errors import finite
 from ...dgpst.models.identify import Unet
-from .attention import PromptPatch
+from .attention import PromptPatch, without_prompts
 from .compiled import uncompiled
 from .controlnet import without_haar
 from .pace import Pace, denoiser
@@ -37,15 +37,6 @@ def check_sd15(model: Any) -> None:
 def sigma_table(model: Any) -> Tensor:
     """The noise level of each training timestep."""
     return model.get_model_object("model_sampling").sigmas.cpu()
-
-
-def _unstyled(model: Any) -> Any:
-    """The method inverts and matches without the style adapter, wherever the MODEL was taken from."""
-    from comfy.patcher_extension import WrappersMP
-
-    model = model.clone()
-    model.remove_wrappers_with_key(WrappersMP.OUTER_SAMPLE, "dgpst")
-    return model
 
 
 def _run(
@@ -82,7 +73,7 @@ def invert(model: Any, conditioning: Any, latent: Tensor, schedule: ddim.Schedul
     def steps(denoise: ddim.Denoiser, x: Tensor) -> Tensor:
         return ddim.invert(denoise, x, schedule, on_step, preset)
 
-    return _run(_unstyled(model), conditioning, latent, schedule.up, steps)
+    return _run(without_prompts(model), conditioning, latent, schedule.up, steps)
 
 
 def features(model: Any, conditioning: Any, latent: Tensor, prompt: ImagePrompt) -> Tensor:
@@ -104,7 +95,7 @@ def features(model: Any, conditioning: Any, latent: Tensor, prompt: ImagePrompt)
         except _TappedError:
             return x
 
-    model = PromptPatch(prompt, prompt).applied_to(_unstyled(model))
+    model = PromptPatch(prompt, prompt).applied_to(without_prompts(model))
     model.set_model_output_block_patch(tap)
     # Compiling for half a pass would cost more than it saves.
     uncompiled(model)

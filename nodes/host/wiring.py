@@ -67,10 +67,18 @@ def _add_guard(prompt: Prompt, key: str) -> None:
         prompt[holder]["inputs"]["model"] = _insert(prompt, f"{holder}.model", ADD_GUARD, model=link)
 
 
+def queued(hidden: Any) -> Prompt:
+    """The graph that is running; empty where a node is called directly."""
+    return getattr(hidden, "prompt", None) or {}
+
+
+def own_inputs(hidden: Any) -> dict[str, Any]:
+    return queued(hidden).get(getattr(hidden, "unique_id", ""), {}).get("inputs", {})
+
+
 def lacks_close_up(hidden: Any) -> bool:
     """Whether the running Finish is given a styled crop of its original, but not that crop's `close_up`."""
-    prompt = getattr(hidden, "prompt", None) or {}
-    inputs = prompt.get(getattr(hidden, "unique_id", ""), {}).get("inputs", {})
+    prompt, inputs = queued(hidden), own_inputs(hidden)
     if "styled" not in inputs:
         return False
     # An earlier Finish has brought its crop back to the whole frame.
@@ -83,7 +91,7 @@ def lacks_close_up(hidden: Any) -> bool:
 
 def is_used(hidden: Any, output: int) -> bool:
     """Whether this output of the running node leads to anything that is saved or shown."""
-    prompt = getattr(hidden, "prompt", None) or {}
+    prompt = queued(hidden)
     ends = [key for key, node in prompt.items() if getattr(_kind(node), "OUTPUT_NODE", False)]
     running = {*ends, *(key for end in ends for key in _upstream(prompt, end))}
     return any([hidden.unique_id, output] in prompt[key].get("inputs", {}).values() for key in running)
