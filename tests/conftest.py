@@ -15,8 +15,10 @@ from filelock import FileLock
 sys.path.append(str(Path(__file__).parent))
 
 from dgpst.memo import Memo
+from dgpst.models.devices import best_device
 
 from support import example, narrow
+from support.card_files import expected, laid_out  # noqa: F401
 from support.graph import method, pack, plain, sd, step, style, styled  # noqa: F401
 from support.locations import FULL_ORACLE, ORACLE, ROOT
 from support.oracle import Oracle
@@ -29,16 +31,25 @@ sys.path[:] = [*([str(COMFYUI)] if COMFYUI else []), *(p for p in sys.path if Pa
 NO_COMFYUI = "NO COMFYUI FOUND, so the nodes and workflows are NOT TESTED: set COMFYUI_PATH"
 
 
-def pytest_configure():
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="run the oracle and tests/card/test_real.py on a GPU")
+
+
+def pytest_configure(config):
     """Processes that share the cores must not each start a thread for every core."""
     if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):
         torch.set_num_threads(max(1, torch.get_num_threads() // int(workers)))
         os.environ["OMP_NUM_THREADS"] = str(torch.get_num_threads())
+    if config.option.gpu:
+        # By default cuDNN keeps only 10 bits of fp32, and the oracle's stages are held to more.
+        torch.backends.cudnn.allow_tf32 = False
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """A file's tests stay in one process, and so do all that use the server. The longest go first."""
+    if config.option.gpu:
+        items[:] = [item for item in items if item.path.name in ("test_oracle.py", "test_real.py")]
     for item in items:
         group = "server" if "editor" in item.fixturenames else item.path.relative_to(ROOT).as_posix()
         item.add_marker(pytest.mark.xdist_group(group))
@@ -65,6 +76,11 @@ def comfyui():
     if not COMFYUI:
         pytest.skip(NO_COMFYUI)
     return COMFYUI
+
+
+@pytest.fixture(scope="session")
+def device(pytestconfig):
+    return best_device() if pytestconfig.option.gpu else torch.device("cpu")
 
 
 @pytest.fixture(scope="session")
@@ -113,11 +129,12 @@ def sd_config(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def node(comfyui, narrow_standins, tmp_path_factory):
+def node(comfyui, device, narrow_standins, tmp_path_factory):
     """Runs any node of the real ComfyUI, with the pack loaded: `node("VAEEncode", vae=..., pixels=...)`."""
     from comfy.cli_args import args
 
-    args.cpu = args.disable_api_nodes = True
+    args.cpu, args.disable_api_nodes = device.type == "cpu", True
+    args.force_fp32 = args.fp32_unet = args.fp32_vae = args.fp32_text_enc = not args.cpu
     args.base_directory = str(tmp_path_factory.mktemp("comfy"))
     import folder_paths
 

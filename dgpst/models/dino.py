@@ -19,7 +19,7 @@ CELLS = 1024
 FEATURE_LAYERS = (6, 9, 12)
 
 
-def grid_for(size: Size, cells: int = CELLS) -> Size:
+def grid_for(size: Size, cells: int) -> Size:
     rows, columns = scaled(size, (cells / (size[0] * size[1])) ** 0.5)
     return min(rows, cells), min(columns, cells)
 
@@ -39,9 +39,9 @@ class Dino(nn.Module):
             raise InputError(f"{source} is a {width}-wide DINOv2; the small one is needed, huggingface.co/{DINOV2}.")
         return cls(network.to(compute_dtype(device, precision)))
 
-    def forward(self, image: Tensor, cells: int = CELLS) -> Tensor:
+    def forward(self, image: Tensor, cells: int | None = None) -> Tensor:
         """The patch tokens of FEATURE_LAYERS side by side, as a BCHW grid on the network's device."""
-        rows, columns = grid_for(size_of(image), cells)
+        rows, columns = grid_for(size_of(image), cells or CELLS)
         pixels = normalise(resize(image[:, :3], (rows * PATCH, columns * PATCH)), IMAGENET_MEAN, IMAGENET_STD)
         tokens = self._tokens(pixels)
         if not tokens.isfinite().all():

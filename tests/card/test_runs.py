@@ -4,56 +4,21 @@ from functools import cache
 
 import pytest
 import torch
-import torch.nn.functional as F
 
-from dgpst import write_picture
-from dgpst.files.labels import read_labels
-from dgpst.imaging.images import resize
 from dgpst.models.devices import compute_dtype
 
-from support import relative_error, tiny_parser
+from support import relative_error
 from support.card import GTX_1660, OLD_MAC, RTX_3060
+from support.card_bounds import AFTER_BF16_WARP, BF16, BY_DINOV2, FP16, SAME, beyond, check_pictures, half_precision
 from support.card_command import replay_pairs, run_commands
-from support.card_graph import every_node, run_graph
+from support.card_graph import run_graph
 from support.card_process import apart
-from support.locations import ROOT
 
 pytestmark = pytest.mark.slow
 
-SAME = 1e-4
-"""In the same types, only the order of sums may differ."""
-FP16, BF16 = (16 * torch.finfo(dtype).eps for dtype in (torch.float16, torch.bfloat16))
-"""Rounding adds up as the root of the number of layers, and there are a few hundred."""
-AFTER_BF16_WARP = 0.3
-"""The command's warp has the usual temperature, at which a bf16 VAE's rounding tips some matches of the stand-ins'
-features. Its input is 1.8 from its result. The cards without that VAE are held to the bounds above."""
 BARELY_FREE = 1224 << 20
 """5 MB more than ComfyUI keeps for computing, so that it loads networks in part and evicts one for the next."""
 FLAGS = {"default": (), "--lowvram": (RTX_3060, BARELY_FREE), "--novram": (), "--gpu-only": (), "--force-fp32": ()}
-BY_DINOV2 = {"hair", "instant", "video", "folder", "dinov2 warp", "finish"}
-
-
-@pytest.fixture(scope="module")
-def laid_out(astronaut, hopper, tanguy, tmp_path_factory):
-    """A ComfyUI base folder. The mask is so large that CUDA could not shrink it to a latent's size."""
-    base = tmp_path_factory.mktemp("card")
-    content, around = resize(astronaut, (128, 128)), (80, 112, 16, 80)
-    labels = read_labels(ROOT / "tests/support/labels/astronaut.labels.png").float()
-    labels = F.interpolate(labels.where(labels < 19, 1), (128, 128), mode="nearest-exact")
-    pictures = {
-        "cut-out": torch.cat([content, F.pad(torch.ones(1, 1, 128, 120), (0, 8))], dim=1),
-        "reference": resize(hopper, (150, 128)),
-        "mask": F.pad(torch.ones(1, 1, 900, 1024), (0, 0, 0, 124)),
-        "far": F.pad(content, around, mode="replicate"),
-        "far.labels": F.pad(labels, around) / 255,
-        "shoot/first": content,
-        "shoot/second": resize(tanguy, (160, 128)),
-    }
-    for name, pixels in pictures.items():
-        write_picture(base / f"input/{name}.png", pixels)
-    torch.manual_seed(0)
-    tiny_parser(base / "models/face_parsing/tiny", says=13)
-    return base
 
 
 @pytest.fixture(scope="module")
@@ -66,32 +31,6 @@ def graph(comfyui, laid_out, narrow_standins):
         return apart(run_graph, laid_out, narrow_standins, [] if flag == "default" else [flag], *FLAGS[flag])
 
     return run
-
-
-@pytest.fixture(scope="module")
-def expected(laid_out, narrow_files, tmp_path_factory):
-    out = tmp_path_factory.mktemp("cpu")
-    return apart(run_commands, laid_out, narrow_files, out, None, "--precision=fp32").pictures
-
-
-def following(*keys):
-    """These nodes of the graph, and all that take from them."""
-    found = set(keys)
-    for other, node in every_node().items():
-        if any(isinstance(link, list) and link[0] in found for link in node["inputs"].values()):
-            found.add(other)
-    return found
-
-
-def beyond(found, expected, bound):
-    """The nodes with an output that is further off than `bound` of the node's name allows."""
-    errors = {
-        (key, index): relative_error(*map(torch.atleast_2d, pair))
-        for key, tensors in expected.tensors.items()
-        for index, pair in enumerate(zip(found.tensors[key], tensors, strict=True))
-        if not torch.equal(*pair)
-    }
-    return {place: error for place, error in errors.items() if not error < bound(place[0])}
 
 
 class TestNodes:
@@ -111,8 +50,8 @@ class TestNodes:
 
     def test_by_default_only_half_precision_sets_it_apart_from_the_cpu(self, graph):
         """ComfyUI runs the VAE in bf16 on this card."""
-        run, bounds = graph("default"), dict.fromkeys(BY_DINOV2, FP16) | dict.fromkeys(following("clean", "warp"), BF16)
-        assert beyond(run, graph("cpu"), lambda key: bounds.get(key, SAME)) == {}
+        run = graph("default")
+        assert beyond(run, graph("cpu"), half_precision) == {}
         assert run.dinov2 == {("cuda", torch.float16)} and run.unet == {"cuda"}
 
     @pytest.mark.parametrize(("flag", "unet"), [("--lowvram", "cpu"), ("--gpu-only", "cuda")])
@@ -142,13 +81,7 @@ class TestCommand:
         self, laid_out, narrow_files, tmp_path, expected, make, dtype, graphs, instant, diffusion
     ):
         run = apart(run_commands, laid_out, narrow_files, tmp_path, make)
-        for name, bound in (("instant", instant), ("diffusion", diffusion)):
-            # The files have 8 bits, so the least difference may tip a value by one level.
-            error = (run.pictures[name] - expected[name]).abs().sub(1.01 / 255).clamp(min=0)
-            assert relative_error(expected[name] + error, expected[name]) < bound
-        for name in ("regions", "parser"):
-            assert (run.pictures[name] != expected[name]).float().mean() < instant
-        assert len(expected["regions"].unique()) > 3
+        check_pictures(run.pictures, expected, instant, diffusion)
         assert {name: products.most_common(1)[0][0] for name, products in run.products.items()} == {
             **dict.fromkeys(("instant", "diffusion", "regions"), dtype),
             "parser": torch.float32,

@@ -8,16 +8,21 @@ from dgpst.diffusion import ddim
 from dgpst.diffusion.warp import Side, warp
 from dgpst.diffusion.wavelet import haar_hint
 
-from support.oracle import Stages
+from support.oracle import Oracle, Stages
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def networks(standins, sd_config):
+def oracle(device):
+    return Oracle(device)
+
+
+@pytest.fixture(scope="module")
+def networks(standins, sd_config, device):
     files = ("checkpoints/standin-sd15.safetensors", "clip_vision/standin-vit-h", "dgpst/standin")
     return DiffusionEngine.load(
-        *(standins / name for name in files), sd_config, precision="fp32", device="cpu"
+        *(standins / name for name in files), sd_config, precision="fp32", device=device
     ).networks
 
 

@@ -26,6 +26,7 @@ RTX_3060 = Make("NVIDIA GeForce RTX 3060", (8, 6))
 GTX_1660 = Make("NVIDIA GeForce GTX 1660 SUPER", (7, 5))
 RX_6800 = Make("AMD Radeon RX 6800", (10, 3), "gfx1030")
 OLD_MAC = Make("Apple M1, on torch 2.5", type="mps")
+REAL = Make("The card that is in this machine")
 
 _ANYWHERE = {"__set__", "__repr__", "__format__", "_parse_to", "_has_compatible_shallow_copy_type", "is_set_to"}
 _SHAPED_LIKE = {"expand_as", "view_as", "reshape_as"}

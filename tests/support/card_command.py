@@ -1,7 +1,6 @@
 """The command and the Python API on the pretend card. Each run needs a process of its own."""
 
 from collections import Counter
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import torch
@@ -9,7 +8,8 @@ import torch
 from dgpst import Settings, read_picture
 from dgpst.cli import main
 
-from support.card_driver import plugged_in
+from support.card import RTX_3060
+from support.card_driver import pretending
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ def run_commands(base, files, out, make, *options):
         "parser": ["regions", content, "--parser", base / "models/face_parsing/tiny"],
     }
     products = {}
-    with plugged_in(make) if make else nullcontext() as driver:
+    with pretending(make) as driver:
         for name, command in commands.items():
             given = [*command, "-o", out / f"{name}.png", *options, *([] if make else ["--device=cpu"])]
             assert main(list(map(str, given))) == 0, name
@@ -42,16 +42,16 @@ def run_commands(base, files, out, make, *options):
     return CommandRun(pictures, products, len(driver.captures) if driver else 0)
 
 
-def replay_pairs(base, files, cases):
+def replay_pairs(base, files, cases, make=RTX_3060):
     """For each reference and style strength: the replayed picture, that from direct calls, and the graphs so far."""
     from dgpst import DiffusionEngine
 
-    with plugged_in() as driver:
+    with pretending(make) as driver:
         replayed = DiffusionEngine.load(*files, precision="fp32")
         engines = replayed, DiffusionEngine(replace(replayed.networks, call=lambda function, *given: function(*given)))
         found = []
         for reference, strength in cases:
             settings = Settings(size=32, inversion_steps=2, sampling_steps=3, style_strength=strength)
             pair = base / "input/cut-out.png", base / f"input/{reference}.png"
-            found.append((*(engine.generate(*pair, settings) for engine in engines), len(driver.captures)))
+            found.append((*(engine.generate(*pair, settings) for engine in engines), driver and len(driver.captures)))
         return found

@@ -9,7 +9,7 @@ from unittest.mock import patch
 import torch
 from torch.cuda._utils import _get_device_index
 
-from support.card import RTX_3060, Card, CardError, tensors_in
+from support.card import REAL, RTX_3060, Card, CardError, tensors_in
 
 MEMORY = 8 << 30
 
@@ -108,6 +108,11 @@ class Driver:
             "graph": self._capturing,
             "is_current_stream_capturing": lambda: self.card.capture is not None,
         }
+
+
+def pretending(make, free=MEMORY):
+    """Gives no driver for the real card, or with no `make`, for the CPU."""
+    return nullcontext() if make in (None, REAL) else plugged_in(make, free)
 
 
 @contextmanager

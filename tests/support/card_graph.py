@@ -3,7 +3,6 @@
 import asyncio
 import sys
 from collections import Counter
-from contextlib import nullcontext
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -15,7 +14,7 @@ from dgpst.models import dino
 
 from support import narrow
 from support.card import RTX_3060, tensors_in
-from support.card_driver import MEMORY, plugged_in
+from support.card_driver import MEMORY, pretending
 from support.locations import ROOT
 
 SOFTLY = {"temperature": 0.1}
@@ -132,7 +131,7 @@ def run_graph(base, models, flags, make=RTX_3060, free=MEMORY):
 
     sys.argv[1:] = [*flags, *([] if make else ["--cpu"]), "--disable-api-nodes", "--base-directory", str(base)]
     comfy.options.enable_args_parsing()
-    with plugged_in(make, free) if make else nullcontext() as driver:
+    with pretending(make, free) as driver:
         kinds = _load_nodes(models)
         pack = kinds["DGPST_Loader"].__module__.removesuffix(".nodes.loaders")
         import_module(f"{pack}.dgpst.models.dino").CELLS = dino.CELLS

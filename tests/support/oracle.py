@@ -45,16 +45,17 @@ def sketches_of(tensors):
 class Oracle(dict):
     """The small tensors and the two pictures by name."""
 
-    def __init__(self):
+    def __init__(self, device="cpu"):
         pictures = {name: read_picture(ORACLE / f"case/{name}.png").pixels for name in ("content", "reference")}
-        super().__init__(load_file(ORACLE / "case/small.safetensors") | pictures)
+        tensors = load_file(ORACLE / "case/small.safetensors") | pictures
+        super().__init__({name: tensor.to(device) for name, tensor in tensors.items()})
         self.sketches = load_file(SKETCHES)
 
     def error(self, name, found):
         if name in self:
-            return relative_error(found, self[name])
+            return relative_error(found.cpu(), self[name].cpu())
         assert list(found.shape) == self.sketches[f"{name}.shape"].tolist()
-        return float((sketch(found) - self.sketches[f"{name}.sketch"]).norm() / self.sketches[f"{name}.spread"])
+        return float((sketch(found.cpu()) - self.sketches[f"{name}.sketch"]).norm() / self.sketches[f"{name}.spread"])
 
     def check(self, name, found):
         error = self.error(name, found)
@@ -64,11 +65,12 @@ class Oracle(dict):
     def clip_pixels(self, picture):
         """As the authors make CLIP's input: cut to 8 bits, scaled by Pillow, and cropped to the centre."""
         levels = (((self[picture] - 0.5) / 0.5 / 2 + 0.5) * 255).floor()
-        image = Image.fromarray(levels[0].movedim(0, -1).byte().numpy())
+        image = Image.fromarray(levels[0].movedim(0, -1).byte().cpu().numpy())
         width, height = (side * 224 // min(image.size) for side in image.size)
         pixels = torch.from_numpy(np.array(image.resize((width, height), Image.Resampling.BICUBIC))) / 255
         top, left = (height - 224) // 2, (width - 224) // 2
-        return normalise(pixels[top : top + 224, left : left + 224].movedim(-1, 0)[None], CLIP_MEAN, CLIP_STD)
+        pixels = pixels[top : top + 224, left : left + 224].movedim(-1, 0)[None]
+        return normalise(pixels, CLIP_MEAN, CLIP_STD).to(levels.device)
 
 
 class Stages:
