@@ -66,8 +66,8 @@ def carry(
     original: Tensor, small: Tensor, styled: Tensor, amounts: Amounts, mask: Tensor | None, fit: Fit, result: Tensor
 ) -> None:
     """Write to `result` one original, changed as its shrunken copy `small` was changed into `styled`."""
-    result.copy_(original)
     if amounts.none:
+        result.copy_(original)
         return
     weights = product(mask, alpha_of(small), size=size_of(small))
     small = small[:, :3]
@@ -77,11 +77,13 @@ def carry(
         inside = (2 * weights.to(small) / weights.max().clamp(min=1e-6).to(small) - 1).clamp(min=0) ** 4
         change = fill(change, inside)
     local = LocalMap.fit(small, change, fit.radius, fit.edge, _texture_slopes(small, small + change, fit))
-    mask = None if mask is None else resample(mask, size_of(original)).to(original)
-    for rows, values in local.strips(original):
-        if mask is not None:
-            values = values * mask[0, :, rows]
-        result[0, :3, rows] = values.add_(original[0, :3, rows]).clamp_(0, 1)
+    mask = None if mask is None else resample(mask, size_of(original))
+
+    def changed(rows: slice, pixels: Tensor, change: Tensor) -> Tensor:
+        return (change if mask is None else change * mask[0, :, rows].to(change)).add_(pixels).clamp_(0, 1)
+
+    local.draw(original, result[:, :3], changed)
+    result[:, 3:] = original[:, 3:]
     keep_bars(original, result)
 
 

@@ -1,6 +1,6 @@
 """The guided filter (He et al. 2010) as a map: fitted on a small picture, then read off a large one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -12,6 +12,9 @@ from .smoothing import box
 
 STRIP_PIXELS = 1 << 16
 """Strips this small stay in the CPU's cache, and keep memory flat at any size."""
+
+Afterwards = Callable[[slice, Tensor, Tensor], Tensor]
+"""From a strip's rows, its RGB and the map's outputs there: what to write instead."""
 
 
 @dataclass(frozen=True)
@@ -42,22 +45,23 @@ class LocalMap:
         constant = value_mean - (slopes * (colour_mean + 0.5)).sum(1)
         return cls(mean(torch.cat([slopes, constant[:, None]], dim=1)))
 
-    def strips(self, image: Tensor) -> Iterator[tuple[slice, Tensor]]:
-        """The map's outputs, (outputs, rows, width), on one picture of any size, a few rows at a time."""
-        height, width = size_of(image)
-        coefficients = self.coefficients.to(image.device)
-        last = coefficients.shape[2] - 1
-        position = ((torch.arange(height, device=image.device) + 0.5) * ((last + 1) / height) - 0.5).clamp(0, last)
-        above, share = position.long(), position.frac()[:, None]
-        step = max(1, STRIP_PIXELS // width * (1 if image.device.type == "cpu" else 32))
+    def draw(self, image: Tensor, result: Tensor, then: Afterwards | None = None) -> None:
+        """Write to `result` the map's outputs on a picture of any size. A few rows at a time visit the map's device."""
+        (height, width), device = size_of(image), self.coefficients.device
+        last = self.coefficients.shape[2] - 1
+        position = ((torch.arange(height) + 0.5) * ((last + 1) / height) - 0.5).clamp(0, last)
+        firsts, above, share = position.long().tolist(), position.long().to(device), position.frac().to(device)
+        step = max(1, STRIP_PIXELS // width * (1 if device.type == "cpu" else 16))
         for top in range(0, height, step):
             rows = slice(top, top + step)
-            start, stop = int(above[rows][0]), int(above[rows][-1]) + 2
-            near = coefficients[:, :, start:stop]
+            start, stop = firsts[top], firsts[rows][-1] + 2
+            near = self.coefficients[:, :, start:stop]
             near = F.interpolate(near, (near.shape[2], width), mode="bilinear")
             upper, lower = (near.index_select(2, (above[rows] + n).clamp(max=last) - start) for n in (0, 1))
-            here = upper.lerp_(lower, share[rows])
+            here, pixels = upper.lerp_(lower, share[rows, None]), image[0, :3, rows].to(device).contiguous()
             values = here[:, 3]
-            for channel, plane in enumerate(image[0, :3, rows].contiguous()):
+            for channel, plane in enumerate(pixels):
                 values.addcmul_(here[:, channel], plane)
-            yield rows, values
+            values = then(rows, pixels, values) if then else values
+            # In the order that results are kept, so that a card interleaves the channels itself.
+            result[0, :, rows].movedim(0, -1).copy_(values.movedim(0, -1))

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .chains import chain_solver
 from .images import resample, size_of
 
 PASSES = 2
@@ -33,30 +34,20 @@ class EdgeAware:
     """Weighted least squares on one picture, solved by rows and columns in turn (Min et al. 2014).
 
     Values spread about `reach` pixels across flat areas. A step of 1 in the guide cuts a link to 1/e.
-    The tridiagonal solves are LAPACK's, on the CPU.
     """
 
     def __init__(self, guide: Tensor, reach: float) -> None:
-        from scipy.linalg import lapack
-
-        self._solve = lapack.spttrs  # pyright: ignore[reportAttributeAccessIssue]
         steps = guide[0].diff(dim=2).square().sum(0), guide[0].diff(dim=1).square().sum(0).T
-        # A zero link ends each line, so that all of them make one system.
-        links = [F.pad((-step.sqrt()).exp(), (0, 1)).flatten().cpu() for step in steps]
-        self._factors = []
-        for index in range(PASSES):
-            stiffness = 3 * reach**2 * 4 ** (PASSES - 1 - index) / (4**PASSES - 1)
-            for link in links:
-                diagonal, beside = 1 + stiffness * (link + link.roll(1)), -stiffness * link[:-1]
-                self._factors.append(lapack.spttrf(diagonal.numpy(), beside.numpy())[:2])  # pyright: ignore[reportAttributeAccessIssue]
+        links = [(-step.sqrt()).exp() for step in steps]
+        stiffnesses = (3 * reach**2 * 4 ** (PASSES - 1 - index) / (4**PASSES - 1) for index in range(PASSES))
+        self._solvers = [chain_solver(stiffness * link) for stiffness in stiffnesses for link in links]
 
     def __call__(self, values: Tensor, weights: Tensor | None = None) -> Tensor:
         """`weights` say how firmly each pixel holds its own value."""
         if weights is not None:
             spread = self(torch.cat([values * weights, weights], dim=1))
             return spread[:, :-1] / spread[:, -1:]
-        x = values[0].cpu()
-        for factors in self._factors:
-            solved, _ = self._solve(*factors, x.flatten(1).numpy().T)
-            x = torch.from_numpy(solved.T).view(x.shape).transpose(1, 2).contiguous()
-        return x[None].to(values)
+        x = values[0]
+        for solve in self._solvers:
+            x = solve(x).transpose(1, 2).contiguous()
+        return x[None]

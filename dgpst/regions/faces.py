@@ -52,6 +52,11 @@ class Face(NamedTuple):
         return F.avg_pool2d(F.grid_sample(values, grid, align_corners=False), finer)
 
 
+def apart(face: Face, other: Face) -> float:
+    """From centre to centre, in sides of the larger."""
+    return math.dist(face[:2], other[:2]) / max(face.side, other.side)
+
+
 def elected(votes: Tensor, shares: Tensor) -> list[Face]:
     """The faces that the cells agree on, in cells and largest first. `shares` say how much of each cell is face."""
     votes, shares = votes[0].cpu(), shares[0, 0].cpu()
@@ -64,9 +69,9 @@ def elected(votes: Tensor, shares: Tensor) -> list[Face]:
         weights = agree[support.argmax()] * mass
         centre, side = (weights @ centres / weights.sum()), float(weights @ sides / weights.sum())
         row, column = centre.tolist()
-        alone = all(math.dist((row, column), other[:2]) > 0.6 * max(side, other.side) for other in found)
-        if alone and weights.sum() > LEAST_SHOWN * side**2:
-            found.append(Face(row, column, side))
+        face = Face(row, column, side)
+        if all(apart(face, other) > 0.6 for other in found) and weights.sum() > LEAST_SHOWN * side**2:
+            found.append(face)
         mass = mass - weights
     return _main(found)
 

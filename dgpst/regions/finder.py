@@ -46,8 +46,8 @@ class RegionFinder(nn.Module):
 
     def forward(self, image: Tensor) -> Seen:
         """One picture."""
+        image = image[:, :3].to(self.dino.network.device)
         features = self.dino(image)
-        image = image[:, :3].to(features)
         cells, logits, found = self._read(features, image)
         rows, columns = size_of(features)
         side = (rows * columns) ** 0.5

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from .faces import Face
+from .faces import Face, apart
 from .parts import FACE, indices
-from .people import HEAD_REACH, apart, left_to_right
+from .people import HEAD_REACH, left_to_right
 
 FURTHEST_MOVE = 1.5
 """From where a face was last seen, in its sides."""

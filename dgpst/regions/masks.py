@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -60,6 +59,5 @@ def _at_full_size(territory: Tensor, image: Tensor) -> Tensor:
     image = hide(image)
     border = LocalMap.fit(resample(image[:, :3], size_of(territory)).to(territory), territory, radius=2, edge=0.03)
     result = image.new_empty(1, 1, *size_of(image))
-    for rows, values in border.strips(image):
-        result[0, :, rows] = torch.clamp((values - 0.5) * BORDER_SLOPE + 0.5, 0, 1)
-    return result
+    border.draw(image, result)
+    return result.sub_(0.5).mul_(BORDER_SLOPE).add_(0.5).clamp_(0, 1)

@@ -11,7 +11,7 @@ from ..imaging.guided import LocalMap
 from ..imaging.images import Size, bounded, hide, resample, resize, scaled, size_of
 from ..imaging.smoothing import box, fill
 from .parts import FACE_FEATURES, indices
-from .strands import STRAND_STRIDE, STRAND_ZOOMS, StrandNet, clues, strand_inputs
+from .strands import STRAND_STRIDE, STRAND_ZOOMS, clues, strand_inputs, strand_net
 
 MOST_GRID_PIXELS = 640**2
 EDGE_REACH, STRAND_REACH = 4, 18
@@ -83,7 +83,7 @@ def _told_by_colour(regions: Tensor) -> Tensor:
 
 def _refined(pixels: Tensor, mask: Tensor, hair: Tensor, features: Tensor, freedom: Tensor) -> Tensor:
     """Alpha at the size of `pixels`."""
-    size, net = size_of(pixels), StrandNet.load(pixels.device)
+    size, net = size_of(pixels), strand_net(pixels.device)
     zoom = (pixels[0, 0].numel() / mask.numel()) ** 0.5
     told = clues(resample(pixels, size_of(mask)), mask, hair, features, zoom)
     told = resample(told, ((size[0] + 1) // 2, (size[1] + 1) // 2))
@@ -122,8 +122,7 @@ def _detailed(alpha: Tensor, pixels: Tensor, by_colour: Tensor, image: Tensor) -
     rest = box(alpha, 4) - (slopes * box(pixels, 4)).sum(1, keepdim=True)
     local = LocalMap(torch.cat([slopes * trust, alpha.lerp(rest, trust)], dim=1))
     result = image.new_empty(1, 1, *size_of(image))
-    for rows, values in local.strips(image):
-        result[0, :, rows] = values
+    local.draw(image, result)
     return result
 
 

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..imaging.images import resample, size_of
-from .faces import Face, patches_of_face, with_features
+from .faces import Face, apart, patches_of_face, with_features
 from .parts import FACE, indices
 
 NODES_PER_CELL = 2
@@ -85,11 +85,6 @@ def faces_in(given: Tensor, found: Sequence[Face], own: Tensor) -> list[Face]:
         face for face in with_features(patches_of_face(given), given) if face.mean_of(own_face, HEAD_REACH) < FACE_THERE
     )
     return [*kept, *(face for face in added if all(apart(face, other) > 1 for other in kept))]
-
-
-def apart(face: Face, other: Face) -> float:
-    """From centre to centre, in sides of the larger."""
-    return ((face.row - other.row) ** 2 + (face.column - other.column) ** 2) ** 0.5 / max(face.side, other.side)
 
 
 def _walk(found: list[Face], lab: Tensor, figure: Tensor, described: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """The small network that turns a coarse mask into alpha, from the pixels along its edge. tools/strands trains it."""
 
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -65,13 +66,6 @@ class StrandNet(nn.Module):
         self.up = nn.ModuleList(nn.Sequential(_Residual(width), _Residual(width)) for width in widths[:-1])
         self.last = nn.Conv2d(widths[0], 4, 1)
 
-    @classmethod
-    def load(cls, device: torch.device) -> "StrandNet":
-        with torch.device("meta"):
-            net = cls()
-        net.load_state_dict({name: value.float() for name, value in load_file(STRANDS_FILE).items()}, assign=True)
-        return net.requires_grad_(False).to(device)
-
     def forward(self, inputs: Tensor) -> Tensor:
         """Alpha's logits, at twice the size of `inputs`, whose first channel is the mask."""
         levels = [self.first(inputs.contiguous(memory_format=torch.channels_last))]
@@ -81,3 +75,12 @@ class StrandNet(nn.Module):
         for narrow, up in zip(reversed(self.narrow), reversed(self.up), strict=True):
             x = up(levels.pop() + F.interpolate(narrow(x), scale_factor=2.0))
         return F.pixel_shuffle(self.last(x).float() + 3 * inputs[:, :1], 2)
+
+
+@cache
+def strand_net(device: torch.device) -> StrandNet:
+    """The bundled one. It takes under 2 MB, and stays on each device that has used it."""
+    with torch.device("meta"):
+        net = StrandNet()
+    net.load_state_dict({name: value.float() for name, value in load_file(STRANDS_FILE).items()}, assign=True)
+    return net.requires_grad_(False).to(device)
