@@ -4,7 +4,9 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ..dgpst.imaging.images import item, to_working_size
-from ..dgpst.regions.close_up import Analysis, CloseUp
+from ..dgpst.instant.lending import on_largest
+from ..dgpst.instant.portrait import Portrait
+from ..dgpst.regions.close_up import CloseUp
 from ..dgpst.settings import DINOV2, SIZE
 from .checks import checked
 from .host.networks import instant_engine
@@ -65,8 +67,15 @@ class SmallFaces(io.ComfyNode):
                 io.Mask.Input("selection", optional=True, tooltip="Only faces in the white area count."),
                 transparency_input(),
                 RegionsSocket.Input("regions", optional=True, tooltip="From Portrait Regions, to crop its map too."),
-                io.Boolean.Input("whole_frame", default=False, tooltip="Never crop."),
+                io.Boolean.Input("whole_frame", default=False, tooltip="Never look for faces or crop."),
                 dinov2_input(),
+                io.Boolean.Input(
+                    "largest_person",
+                    default=False,
+                    optional=True,
+                    tooltip="For a reference of several people: if nothing is selected, selects the one with the "
+                    "largest face, and the backdrop.",
+                ),
             ],
             outputs=[
                 io.Image.Output(tooltip="The crop, for Working Size."),
@@ -89,12 +98,16 @@ class SmallFaces(io.ComfyNode):
         selection: Tensor | None = None,
         transparency: Tensor | None = None,
         regions: Tensor | None = None,
+        largest_person: bool = False,
     ) -> io.NodeOutput:
         image, selection = selected(cls.hidden, image, "transparency", transparency, selection)
 
-        def find(index: int) -> Analysis:
+        def find(index: int) -> Portrait:
             return instant_engine(dinov2).analyse(item(image, index), regions=item(regions, index))
 
-        close_up = CloseUp() if whole_frame else CloseUp.of(image, find, selection)
+        if largest_person and not whole_frame:
+            close_up, selection = on_largest(image, find, selection)
+        else:
+            close_up = CloseUp() if whole_frame else CloseUp.of(image, find, selection)
         crop = close_up.cut(image)
         return io.NodeOutput(to_image(crop), *to_masks(crop, close_up.cut(selection)), close_up.cut(regions), close_up)

@@ -118,9 +118,7 @@ class InstantEngine:
         image = reference.image if isinstance(reference, Portrait) else as_image(reference, "reference")
         portrait = reference if isinstance(reference, Portrait) else self.analyse(image, size, regions)
         if person is None:
-            faces = portrait.people.faces
-            is_masked = mask is not None and bool(mask.min() < 1)
-            return portrait if is_masked or not faces else portrait.alone(max(faces, key=lambda n: faces[n].side))
+            return portrait if mask is not None and mask.min() < 1 else portrait.largest()
         name = name_of(reference, "the reference")
         check_present(portrait, person, name)
         if portrait.people.several:

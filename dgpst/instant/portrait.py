@@ -92,6 +92,11 @@ class Portrait:
         image = torch.cat([self.image[:, :3], self.visible() * (1 - figure_of(self.regions) * (1 - territory))], dim=1)
         return replace(self, image=image, regions=regions).with_faces({number: self.people.faces[number]})
 
+    def largest(self) -> "Portrait":
+        """The person with the largest face, alone."""
+        faces = self.people.faces
+        return self.alone(max(faces, key=lambda number: faces[number].side)) if faces else self
+
     def visible(self, mask: Tensor | None = None) -> Tensor:
         """How much each pixel counts: not at all where it is transparent or outside `mask`."""
         mask = None if mask is None else mask / mask.max().clamp(min=1e-6)

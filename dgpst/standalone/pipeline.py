@@ -19,10 +19,12 @@ from ..files.given import ImageLike, as_image, as_pair
 from ..imaging.images import item, to_working_size
 from ..imaging.images import only as masked
 from ..instant.engine import InstantEngine
+from ..instant.lending import on_largest
+from ..instant.portrait import Portrait
 from ..memo import Memo, digest
 from ..models.devices import chosen_device
 from ..regions.choice import Choice, Names, check_person
-from ..regions.close_up import Analysis, CloseUp
+from ..regions.close_up import CloseUp
 from ..settings import DEFAULTS, FULL, Amounts, Precision, Progress, Settings, check_kind, check_progress
 from .limits import content_limit, reference_limit
 from .loading import load_networks
@@ -88,16 +90,16 @@ class DiffusionEngine:
         reference_mask: ImageLike | None = None,
         progress: Progress | None = None,
         whole_frame: bool = False,
-        analyse: Callable[[Tensor], Analysis] | None = None,
+        analyse: Callable[[Tensor], Portrait] | None = None,
         only: Names = None,
         person: int | None = None,
         reference_person: int | None = None,
     ) -> Tensor:
         """The content at its own size, in the reference's look. The strength scales the settings' gamma.
 
-        Unless `whole_frame`, a picture whose faces are small is worked on in a crop around them. They are found by
-        an instant engine of its own, or by the `analyse` of one that is loaded already. Its own also finds
-        the chosen parts and people.
+        Unless `whole_frame`, a picture whose faces are small is worked on in a crop around them, and a reference
+        lends only its largest person. Faces are found by an instant engine of its own, or by the `analyse` of one
+        that is loaded already. Its own also finds the chosen parts and people.
         """
         check_kind("amounts", amounts, Amounts)
         check_kind("settings", settings, Settings)
@@ -115,10 +117,10 @@ class DiffusionEngine:
         settings = replace(settings, gamma=settings.gamma * amounts.strength)
         find = analyse or (lambda image: self._instant.analyse(image))
 
-        def close_up(image: Tensor, mask: Tensor | None) -> CloseUp:
-            return CloseUp() if whole_frame else CloseUp.of(image, lambda index: find(item(image, index)), mask)
-
-        ours, theirs = close_up(content, content_mask), close_up(reference, reference_mask)
+        ours = theirs = CloseUp()
+        if not whole_frame:
+            ours = CloseUp.of(content, lambda index: find(item(content, index)), content_mask)
+            theirs, reference_mask = on_largest(reference, lambda index: find(item(reference, index)), reference_mask)
         masks = {"content_mask": ours.cut(content_mask), "reference_mask": theirs.cut(reference_mask)}
         styled = self.generate(ours.cut(content), theirs.cut(reference), settings, progress=progress, **masks)
         return ours.finish(content, styled, replace(amounts, strength=1.0), content_mask)

@@ -157,3 +157,17 @@ def test_diffusion_is_given_the_chosen_people_as_masks(quick, pairs, part, tmp_p
         assert torch.equal(masks["content_mask"], quick.mask(pair, "hair", person=2))
         first, second = (half[part("skin") == 1] for half in masks["reference_mask"].chunk(2, dim=3))
         assert first.min() > 0.9 and second.max() < 0.1
+
+
+def test_diffusion_takes_the_largest_person_unless_a_mask_says_otherwise(quick, astronaut, hopper, node, monkeypatch):
+    given, diffusion = [], DiffusionEngine(None)
+    monkeypatch.setattr(diffusion, "generate", lambda image, *_, **masks: given.append(masks) or image / 2)
+    two = torch.cat([astronaut[..., 100:360], hopper[..., :512, 100:420]], dim=3)
+    own, faces = torch.ones_like(two[:, :1]).tril(100), (..., [110, 250], [125, 420])
+    for reference, mask in ((two, None), (two, own), (hopper, None)):
+        diffusion.transfer(hopper, reference, reference_mask=mask, analyse=quick.analyse)
+    largest, masked, single = (masks["reference_mask"] for masks in given)
+    assert largest[faces].round().flatten().tolist() == [0, 1] and largest[..., 5, 5] > 0.9
+    assert masked.unique().tolist() == [0, 1] and single is None
+    selection = node("DGPST_CloseUp", image=two.movedim(1, -1), largest_person=True)[1]
+    assert (selection - largest[0]).abs().mean() < 0.01

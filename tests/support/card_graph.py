@@ -81,7 +81,7 @@ def _add_diffusion(add, elsewhere, reference, mask):
     frame = add("frame", "DGPST_LoadPortrait", file="far.png")[0]
     labels = add("labels", "DGPST_PortraitRegions", image=frame, label_map="far.labels.png", hair=True)[1]
     crop, selection, _, regions, close_up = add(
-        "close-up", "DGPST_CloseUp", image=frame, selection=elsewhere(mask), regions=labels
+        "close-up", "DGPST_CloseUp", image=frame, selection=elsewhere(mask), regions=labels, largest_person=True
     )
     content = add("sized", "DGPST_WorkingSize", image=crop, size=64)[0]
     reference = elsewhere(add("sized reference", "DGPST_WorkingSize", image=reference, size=64)[0])

@@ -68,7 +68,8 @@ def _prepared(side: str, whole_frame: Output) -> tuple[Node, Node]:
     """A picture's crop, and that at the working size."""
     sockets = {"image": "", "selection": "_mask", "transparency": "_transparency", "regions": "_regions"}
     links = {socket: Outside(side + ending) for socket, ending in sockets.items()}
-    crop = node("DGPST_CloseUp", f"Close-Up ({side.replace('_', ' ')})", whole_frame=whole_frame, **links)
+    settings = {"whole_frame": whole_frame, "largest_person": side != "content"}
+    crop = node("DGPST_CloseUp", f"Close-Up ({side.replace('_', ' ')})", **settings, **links)
     return crop, node(
         "DGPST_WorkingSize",
         f"Working Size ({side.replace('_', ' ')})",
