@@ -13,6 +13,7 @@ LatentMethod = Literal["adain_wavelet", "adain", "content", "reference"]
 Framing = Literal["whole", "centre_crop"]
 Precision = Literal["auto", "fp32"]
 Preset = Literal["faithful", "fast"]
+Take = Literal["all", "grade", "makeup"]
 Progress = Callable[[int, int], None]
 """Told how many steps are done, and of how many."""
 
@@ -186,11 +187,15 @@ class Fit:
     """Contrast below this counts as texture, which the map does not follow."""
     detail: float = 1.0
     """How much of the original's texture stays."""
+    exact: bool = False
+    """Whether each of its pixels is to be met, since it lies exactly on the original and was painted for the mask."""
 
 
 FULL = Amounts()
 FINISH_FIT = Fit()
 """For a sampler's picture, whose features drift a little."""
 INSTANT_FIT = Fit(radius=2, edge=0.015)
-"""For the instant engine's, which lies exactly on the original."""
+"""For a look that is continued beyond a close-up."""
+PAINTED_FIT = Fit(radius=2, edge=0.015, exact=True)
+"""For the instant engine's."""
 AUTHORS_FILTER = Fit(radius=8, edge=0.02, detail=0.0)

@@ -6,7 +6,7 @@ from torch import Tensor
 from ..dgpst.errors import InputError
 from ..dgpst.imaging.finish import overlay
 from ..dgpst.regions.close_up import CloseUp
-from ..dgpst.settings import DINOV2, FINISH_FIT, FULL, SIZE, Amounts, Fit
+from ..dgpst.settings import DINOV2, FINISH_FIT, FULL, SIZE, Amounts, Fit, Take
 from .checks import checked
 from .host.networks import instant_engine
 from .host.painting import selected
@@ -26,6 +26,7 @@ from .schema import (
     keep_complexion_input,
     people_inputs,
     reference_mask_input,
+    take_inputs,
     transparency_input,
 )
 
@@ -62,6 +63,7 @@ class InstantTransfer(io.ComfyNode):
                 RegionsSocket.Input("content_regions", optional=True, tooltip=own_parts),
                 RegionsSocket.Input("reference_regions", optional=True, tooltip=own_parts),
                 *people_inputs(),
+                *take_inputs(),
             ],
             outputs=[io.Image.Output(tooltip="The portrait in its new look. A cut-out keeps its transparency.")],
             hidden=LINKS,
@@ -88,6 +90,8 @@ class InstantTransfer(io.ComfyNode):
         reference_regions: Tensor | None = None,
         person: int = 0,
         reference_person: int = 0,
+        take: Take = "all",
+        part_amounts: str = "",
     ) -> io.NodeOutput:
         content, mask = selected(cls.hidden, content, "content_transparency", content_transparency, content_mask)
         look, lends = selected(cls.hidden, reference, "reference_transparency", reference_transparency, reference_mask)
@@ -105,6 +109,8 @@ class InstantTransfer(io.ComfyNode):
             progress=progress_bar(len(content)),
             person=person or None,
             reference_person=reference_person or None,
+            take=take,
+            part_amounts=part_amounts,
         )
         return io.NodeOutput(to_image(result))
 

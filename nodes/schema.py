@@ -2,6 +2,7 @@
 
 from comfy_api.latest import io
 
+from ..dgpst.instant.policy import TAKEABLE, TAKES
 from ..dgpst.settings import DEFAULTS, DINOV2, FULL, RANGES, SIZE
 from .host.networks import dinov2_names
 
@@ -44,6 +45,24 @@ def instant_size_input() -> io.Int.Input:
         "The resolution (short side) at which new colours are worked out, up to 2048; 0 uses the picture's own. Raise "
         "it if colour spills over fine edges. The result always has the portrait's size."
     )
+
+
+def take_inputs() -> list[io.Input]:
+    return [
+        io.Combo.Input(
+            "take",
+            options=list(TAKES),
+            optional=True,
+            tooltip="all: the whole look. grade: only exposure, white balance, toning and the backdrop, so that each "
+            "person stays as they are. makeup: only lips, lids and cheeks.",
+        ),
+        io.String.Input(
+            "part_amounts",
+            default="",
+            optional=True,
+            tooltip=f"How much single parts take, from 0 to 1, as in hair=0,lips=0.5. They are {', '.join(TAKEABLE)}.",
+        ),
+    ]
 
 
 def keep_complexion_input() -> io.Boolean.Input:

@@ -9,7 +9,8 @@ from torch import Tensor
 from ..dgpst.errors import InputError
 from ..dgpst.files.folders import passed_over
 from ..dgpst.imaging.images import check_lends
-from ..dgpst.settings import DINOV2, FULL, SIZE, Amounts
+from ..dgpst.instant.policy import Taking
+from ..dgpst.settings import DINOV2, FULL, SIZE, Amounts, Take
 from .checks import checked
 from .host import folders, painting, previews
 from .host.networks import instant_engine
@@ -25,6 +26,7 @@ from .schema import (
     keep_complexion_input,
     people_inputs,
     reference_mask_input,
+    take_inputs,
     transparency_input,
 )
 
@@ -68,6 +70,7 @@ class InstantFolder(io.ComfyNode):
                 reference_mask_input(),
                 transparency_input("reference_transparency"),
                 *people_inputs(),
+                *take_inputs(),
             ],
             outputs=[
                 io.String.Output(display_name="report", tooltip="Where the results are, and any file left out."),
@@ -102,6 +105,8 @@ class InstantFolder(io.ComfyNode):
         reference_transparency: Tensor | None = None,
         person: int = 0,
         reference_person: int = 0,
+        take: Take = "all",
+        part_amounts: str = "",
     ) -> io.NodeOutput:
         from ..dgpst.files.jobs import attempt, plan
         from ..dgpst.files.reading import read_picture
@@ -111,6 +116,7 @@ class InstantFolder(io.ComfyNode):
             cls.hidden, reference, "reference_transparency", reference_transparency, reference_mask
         )
         check_lends(look, lends)
+        Taking.of(take, part_amounts)
         out = folders.output_folder(f"{save_in.strip() or '.'}/{folder}")
         jobs = plan(source, None, out, overwrite=overwrite, remedy="switch on overwrite")
         engine, progress = instant_engine(dinov2), picture_progress(len(jobs))
@@ -127,6 +133,8 @@ class InstantFolder(io.ComfyNode):
                 size=size,
                 reference_mask=lends,
                 person=person or None,
+                take=take,
+                part_amounts=part_amounts,
             )
             job.write(result, picture, keep_location)
             notes.extend(picture.notes)

@@ -10,6 +10,7 @@ from dgpst import Amounts, InstantEngine, read_picture
 from dgpst.diffusion.warp import Side, warp
 from dgpst.imaging.finish import finish
 from dgpst.imaging.images import resize, scaled, size_of, to_working_size
+from dgpst.instant.policy import TAKES
 from dgpst.regions.close_up import CloseUp
 
 ROOT = Path(__file__).parent.parent
@@ -37,7 +38,10 @@ def front_page(engine: InstantEngine, astronaut: Tensor, hopper: Tensor, tanguy:
         ("Grey content", grey, of_hopper),
         ("Colourised", engine.transfer(grey, astronaut, Amounts(light=0)), of_hopper),
     ]
-    sheet = Image.new("RGB", (5 * PANEL, 2 * PANEL))
+    face = (0.24, 0.64)
+    panels += [("Content", astronaut, face), ("Reference", hopper, of_hopper)]
+    panels += [(f"take: {take}", engine.transfer(astronaut, hopper, take=take), face) for take in TAKES]
+    sheet = Image.new("RGB", (5 * PANEL, 3 * PANEL))
     for index, (caption, picture, columns) in enumerate(panels):
         left, right = (share * picture.shape[3] for share in columns)
         panel = drawn(picture).resize((PANEL, PANEL), Image.Resampling.LANCZOS, (left, 0, right, right - left))

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any, get_args
 
+from ..instant.policy import TAKEABLE
 from ..regions.choice import CHOOSABLE
 from ..settings import (
     DEFAULTS,
@@ -17,6 +18,7 @@ from ..settings import (
     Precision,
     Preset,
     Recipe,
+    Take,
 )
 
 EXAMPLE_OUT = Path("styled.png")
@@ -51,6 +53,13 @@ def _transfer(transfer: argparse.ArgumentParser, example: bool = False) -> None:
     add("--colour", "--color", type=float, default=FULL.colour, metavar="G", help="how much colour, 0 to 1")
     add("--light", type=float, default=FULL.light, metavar="G", help="how much light, 0 to 1")
     add("--keep-complexion", action="store_true", help="keep the person's own skin tone (instant)")
+    add("--take", choices=get_args(Take), help="all (default), only the grade, or only the make-up (instant)")
+    add(
+        "--amount",
+        action="append",
+        metavar="PART=G,...",
+        help=f"how much each takes, as in hair=0,lips=0.5: any of {', '.join(TAKEABLE)} (instant)",
+    )
     add(
         "--size",
         type=int,
@@ -64,7 +73,7 @@ def _transfer(transfer: argparse.ArgumentParser, example: bool = False) -> None:
 
     add = transfer.add_argument_group("regions").add_argument
     _choice(add, "change")
-    add("--reference-person", type=int, metavar="N", help="take from this person; by default the largest (instant)")
+    add("--reference-person", type=int, metavar="N", help="take from this person; by default the largest")
     add("--mask", type=Path, metavar="FILE", help="change only what is white in this picture")
     add("--reference-mask", type=Path, metavar="FILE", help="take colour only from what is white in this picture")
 

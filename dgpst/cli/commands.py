@@ -16,6 +16,7 @@ from ..files.jobs import Job, attempt, plan
 from ..files.reading import read_mask, read_picture
 from ..files.writing import check_format
 from ..imaging.images import check_lends, size_of, working_size
+from ..instant.policy import Taking
 from ..instant.portrait import Portrait
 from ..regions.choice import Choice, check_person
 from ..regions.labels import to_labels
@@ -24,6 +25,7 @@ from ..standalone.limits import content_limit, reference_limit
 from .arguments import EXAMPLE_OUT
 from .engines import NEEDED, Models, check_diffusion_files
 
+_INSTANT_ONLY = ("keep_complexion", "take", "amount")
 _DIFFUSION_ONLY = (*NEEDED, "sd_config", "preset", "control_strength", "unwarped", "raw", "whole_frame")
 
 
@@ -57,8 +59,8 @@ def _check_engine_options(given: Namespace) -> None:
             raise InputError(f"--{stray[0].replace('_', '-')} belongs to the diffusion engine; add --engine diffusion.")
         return
     check_diffusion_files(given)
-    if given.keep_complexion:
-        raise InputError("--keep-complexion belongs to the instant engine; leave out one of the two.")
+    if stray := [name for name in _INSTANT_ONLY if getattr(given, name)]:
+        raise InputError(f"--{stray[0].replace('_', '-')} belongs to the instant engine; leave out one of the two.")
     if given.raw and (given.colour, given.light) != (1, 1):
         raise InputError(
             "--colour and --light act in the full-size finish, which --raw skips; leave out one or the other."
@@ -71,6 +73,8 @@ def transfer(given: Namespace) -> int:
     choice = Choice.of(given.only, given.person)
     check_person("reference person", given.reference_person)
     amounts = Amounts(given.strength, given.colour, given.light)
+    take, part_amounts = given.take or "all", ",".join(given.amount or ())
+    Taking.of(take, part_amounts)
     jobs = plan(
         given.content,
         given.reference,
@@ -119,6 +123,8 @@ def transfer(given: Namespace) -> int:
                 content_regions=models.parsed(content),
                 only=given.only,
                 person=given.person,
+                take=take,
+                part_amounts=part_amounts,
             )
             return job.write(result, picture, given.keep_location)
         # Before the models load, which takes long.

@@ -1,4 +1,4 @@
-"""sRGB to and from CIELAB (D65), on B3HW tensors."""
+"""sRGB to and from CIELAB (D65), on tensors whose second axis is the three channels."""
 
 import torch
 from torch import Tensor
@@ -7,10 +7,11 @@ from torch import Tensor
 _TO_XYZ = torch.tensor([[0.433953, 0.376219, 0.189828], [0.212671, 0.715160, 0.072169], [0.017758, 0.109477, 0.872765]])
 _TO_LAB = torch.tensor([[0.0, 116.0, 0.0], [500.0, -500.0, 0.0], [0.0, 200.0, -200.0]])
 _KNEE = 6 / 29
+_BROWNING = 0.012
 
 
 def _mix(matrix: Tensor, image: Tensor) -> Tensor:
-    return (matrix.to(image) @ image.flatten(2)).view(image.shape)
+    return (matrix.to(image) @ image.reshape(len(image), 3, -1)).view(image.shape)
 
 
 def to_linear(image: Tensor) -> Tensor:
@@ -34,3 +35,10 @@ def from_lab(lab: Tensor) -> Tensor:
     tint = _mix(_TO_XYZ.inverse(), xyz) - xyz[:, 1:2]
     room = torch.where(tint > 0, 1 - grey, grey) + 1e-6
     return from_linear((grey + tint / (tint.abs() / room).amax(1, keepdim=True).clamp(min=1)).clamp(0, 1))
+
+
+def at_lightness(lab: Tensor, light: Tensor) -> Tensor:
+    """The same colour, lighter or darker. As with hair and skin, a darker yellow turns brown, and not khaki."""
+    own, a, b = lab.split(1, dim=1)
+    a = a + _BROWNING * (own - light).clamp(min=0) * (b - a.abs()).clamp(min=0)
+    return torch.cat([light, torch.cat([a, b], dim=1) * ((light + 16) / (own + 16)).clamp(min=0).sqrt()], dim=1)

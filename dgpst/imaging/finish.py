@@ -5,9 +5,10 @@ from torch import Tensor
 
 from ..settings import FINISH_FIT, FULL, SIDE_MULTIPLE, Amounts, Fit
 from .bars import keep_bars, without_bars
-from .colour import from_lab, to_lab
+from .colour import at_lightness, from_lab, to_lab
 from .guided import LocalMap
 from .images import (
+    Size,
     alpha_of,
     bounded,
     check_same_frame,
@@ -17,6 +18,7 @@ from .images import (
     paired_count,
     product,
     resample,
+    scaled,
     size_of,
 )
 from .smoothing import box, fill
@@ -52,8 +54,10 @@ def overlay(original: Tensor, styled: Tensor, amounts: Amounts = FULL, mask: Ten
 def _part_way(before: Tensor, after: Tensor, amounts: Amounts) -> Tensor:
     if amounts == FULL:
         return after
-    share = amounts.strength * before.new_tensor([amounts.light, amounts.colour, amounts.colour]).view(3, 1, 1)
-    return from_lab(torch.lerp(to_lab(before), to_lab(after), share))
+    share = amounts.strength * before.new_tensor([1, amounts.colour, amounts.colour]).view(3, 1, 1)
+    before, after = to_lab(before), to_lab(after)
+    light = before[:, :1].lerp(after[:, :1], amounts.light)
+    return from_lab(before.lerp(at_lightness(after, light) if amounts.light < 1 else after, share))
 
 
 @torch.inference_mode(False)
@@ -69,14 +73,14 @@ def carry(
     if amounts.none:
         result.copy_(original)
         return
-    weights = product(mask, alpha_of(small), size=size_of(small))
+    weights = product(None if fit.exact else mask, alpha_of(small), size=size_of(small))
     small = small[:, :3]
     change = _part_way(small, styled, amounts) - small
     if weights is not None:
         # A pixel on a soft edge is a mix. It needs its share of the inside's change, not a share of a mixed change.
         inside = (2 * weights.to(small) / weights.max().clamp(min=1e-6).to(small) - 1).clamp(min=0) ** 4
         change = fill(change, inside)
-    local = LocalMap.fit(small, change, fit.radius, fit.edge, _texture_slopes(small, small + change, fit))
+    local = _exact_map(small, change, fit, size_of(original)) if fit.exact else _fitted_map(small, change, fit)
     mask = None if mask is None else resample(mask, size_of(original))
 
     def changed(rows: slice, pixels: Tensor, change: Tensor) -> Tensor:
@@ -85,6 +89,21 @@ def carry(
     local.draw(original, result[:, :3], changed)
     result[:, 3:] = original[:, 3:]
     keep_bars(original, result)
+
+
+def _fitted_map(small: Tensor, change: Tensor, fit: Fit) -> LocalMap:
+    return LocalMap.fit(small, change, fit.radius, fit.edge, _texture_slopes(small, small + change, fit))
+
+
+def _exact_map(small: Tensor, change: Tensor, fit: Fit, size: Size) -> LocalMap:
+    """It gives just this change, and its slopes serve only the detail that a larger picture of this size adds."""
+    slopes = small.new_zeros(3, 3, *size_of(small))
+    if size != size_of(small):
+        half = scaled(size_of(small), 0.5)
+        slopes = resample(
+            _fitted_map(resample(small, half), resample(change, half), fit).coefficients[:, :3], size_of(small)
+        )
+    return LocalMap(torch.cat([slopes, change[0, :, None] - (slopes * small).sum(1, keepdim=True)], dim=1))
 
 
 def _texture_slopes(small: Tensor, styled: Tensor, fit: Fit) -> Tensor:

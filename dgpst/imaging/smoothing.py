@@ -5,18 +5,20 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .chains import chain_solver
-from .images import resample, size_of
+from .images import Size, resample, size_of
 
 PASSES = 2
 
 
 def box(x: Tensor, radius: int) -> Tensor:
     """The mean over a square window, which shrinks at the borders."""
-    # The pooling kernels vectorise over channels.
-    x = x.contiguous(memory_format=torch.channels_last)
-    rows, columns = (min(radius, side - 1) for side in size_of(x))
-    x = F.avg_pool2d(x, (2 * rows + 1, 1), 1, (rows, 0), count_include_pad=False)
-    return F.avg_pool2d(x, (1, 2 * columns + 1), 1, (0, columns), count_include_pad=False)
+    for _ in range(2):
+        (height, width), reach = size_of(x), min(radius, x.shape[2] - 1)
+        # The pooling kernels vectorise over channels, so the columns stand in for those.
+        lines = x.reshape(-1, height, 1, width).permute(0, 3, 1, 2)
+        lines = F.avg_pool2d(lines, (2 * reach + 1, 1), 1, (reach, 0), count_include_pad=False)
+        x = lines.reshape(*x.shape[:2], width, height).contiguous()
+    return x
 
 
 def fill(values: Tensor, weights: Tensor) -> Tensor:
@@ -28,6 +30,12 @@ def fill(values: Tensor, weights: Tensor) -> Tensor:
     mass = resample(weights, half)
     coarse = fill(resample(values * weights, half) / mass.clamp(min=1e-12), (mass * 4).clamp(max=1))
     return torch.lerp(resample(coarse, (height, width)), values, weights)
+
+
+def nearest_mean(values: Tensor, weights: Tensor, grid: Size, radius: int) -> Tensor:
+    """Everywhere on the grid, the mean of the nearest values that have weight."""
+    mass = box(resample(weights, grid), radius)
+    return fill(box(resample(values * weights, grid), radius) / mass.clamp(min=1e-6), mass)
 
 
 class EdgeAware:

@@ -24,17 +24,19 @@ from ..regions.seen import Seen
 from ..settings import (
     DINOV2,
     FULL,
-    INSTANT_FIT,
+    PAINTED_FIT,
     SAM2,
     SIZE,
     Amounts,
     Precision,
     Progress,
+    Take,
     check_kind,
     check_progress,
     check_size,
 )
 from . import solve
+from .policy import PartAmounts, Taking
 from .portrait import Portrait, check_regions
 from .selection import Selector, check_present, each_selected, nothing_in_common
 from .steady import steadied
@@ -167,6 +169,8 @@ class InstantEngine:
         only: Names = None,
         person: int | None = None,
         reference_person: int | None = None,
+        take: Take = "all",
+        part_amounts: PartAmounts = None,
     ) -> Tensor:
         """The content at its own size, in the reference's look. With `steady`, the batch is a video.
 
@@ -174,6 +178,7 @@ class InstantEngine:
         """
         check_kind("amounts", amounts, Amounts)
         check_progress(progress)
+        taking = Taking.of(take, part_amounts, keep_complexion)
         check_regions(content_regions, reference_regions)
         choice, name = Choice.of(only, person), name_of(content, "the content")
         check_person("reference person", reference_person)
@@ -192,7 +197,7 @@ class InstantEngine:
         lenders = paired_count(reference=references, mask=lends, regions=reference_regions)
         is_video = steady and len(content) > 1
         select = Selector(lambda: self, choice, name, count, is_video, size)
-        lacking: list[list[str]] = []
+        lent: dict[str, bool] = {}
         chosen: dict[int, Tensor | None] = {}
 
         def style(index: int, frame: Tensor) -> tuple[Tensor, Tensor]:
@@ -201,9 +206,10 @@ class InstantEngine:
                 selected = select(index, frame, regions)
                 ours, chosen[index] = selected.portrait, product(item(mask, index), selected.mask, size=size_of(frame))
             ours, here = ours or self.analyse(frame, size, regions), chosen.get(index, item(mask, index))
-            styled, lacked = solve.styled(ours, theirs, keep_complexion, here, item(lends, index))
-            lacking.append(lacked)
-            return ours.image, styled
+            small = _for_painting(frame, ours)
+            styled, found = solve.styled(small, ours, theirs, taking, here, item(lends, index))
+            lent.update({part: has or lent.get(part, False) for part, has in found.items()})
+            return small, styled
 
         frames = [item(content, index) for index in range(count)]
         results, selects = empty_results(content, count), not choice.limits
@@ -211,24 +217,40 @@ class InstantEngine:
         for index, (small, styled) in enumerate(pairs):
             selects = selects or ((here := chosen.get(index)) is not None and is_selected(frames[index], here))
             here = chosen.pop(index, item(mask, index))
-            carry(frames[index], small, styled, amounts, here, INSTANT_FIT, results[index : index + 1])
+            carry(frames[index], small, styled, amounts, here, PAINTED_FIT, results[index : index + 1])
             if progress:
                 progress(index + 1, count)
         select.report(must_select=True)
         if not selects:
             raise nothing_in_common()
-        if (mask is not None or choice.limits) and lacking and all(lacking):
-            raise InputError(
-                f"The reference shows no {' or '.join(lacking[0])} to take colours from; "
-                "choose another, or mask an area on both pictures to take its colour from there."
-            )
+        if mask is not None or choice.limits or not taking["grade"]:
+            _check_lent(lent, taking, name)
         return results
+
+
+def _check_lent(lent: dict[str, bool], taking: Taking, name: str) -> None:
+    """For a transfer that is about some parts only, and would otherwise leave them as they were."""
+    if lent and not any(lent.values()):
+        raise InputError(
+            f"The reference shows no {' or '.join(lent)} to take colours from; "
+            "choose another, or mask an area on both pictures to take its colour from there."
+        )
+    if not lent and not taking["grade"]:
+        wanted = " or ".join(part for part, amount in taking.amounts.items() if amount)
+        raise InputError(f"No {wanted} could be found in what is selected of {name}, so nothing would change.")
 
 
 def _for_networks(image: Tensor, short_side: int) -> Tensor:
     """Twice the working size leaves small faces enough pixels for their closer pass."""
     smaller = scaled(size_of(image), min(1, 2 * max(short_side, SIZE) / min(size_of(image))))
     return resample(hide(without_bars(image)), smaller)
+
+
+def _for_painting(image: Tensor, portrait: Portrait) -> Tensor:
+    """At twice the size of the regions, or at its own if that is not much more."""
+    size, scale = size_of(image), 2 * (portrait.lab[0, 0].numel() / image[0, 0].numel()) ** 0.5
+    size = size if scale > 0.8 else scaled(size, scale)
+    return resample(hide(without_bars(image)), bounded(size)).to(portrait.lab).contiguous()
 
 
 def _sam_beside(finder: RegionFinder, source: str | Path) -> Sam:

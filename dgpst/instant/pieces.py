@@ -7,8 +7,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..imaging.images import size_of
+from ..regions.faces import Face
 from ..regions.parts import indices
 from ..regions.people import People, figure_of
+from .policy import PAINTED
 from .portrait import Portrait
 
 LEAST_IN_CELL = 0.05
@@ -25,6 +27,14 @@ class Piece:
     columns: slice
     surroundings: Tensor | None
     """A mask of the whole picture without the other people."""
+    parts: tuple[str, ...]
+    face: Face | None = None
+    """In pixels of the window."""
+    territory: Tensor | None = None
+
+    @property
+    def corner(self) -> Tensor:
+        return self.portrait.lab.new_tensor([self.rows.start or 0, self.columns.start or 0])
 
     def cut(self, values: Tensor) -> Tensor:
         """A view of the window, in anything of the whole picture's size."""
@@ -33,14 +43,14 @@ class Piece:
 
 def pieces(whole: Portrait) -> list[Piece]:
     if not whole.people.several:
-        return [Piece(whole, slice(None), slice(None), None)]
+        return [Piece(whole, slice(None), slice(None), None, PAINTED, whole.largest_face)]
     backdrop = torch.zeros_like(whole.regions)
     backdrop[:, indices("background")] = whole.regions[:, indices("background")]
-    people = (_person(whole, territory) for territory in whole.people.territories.split(1, dim=1))
-    return [Piece(replace(whole, regions=backdrop), slice(None), slice(None), None), *filter(None, people)]
+    people = (_person(whole, *one) for one in zip(whole.faces, whole.people.territories.split(1, dim=1), strict=True))
+    return [Piece(replace(whole, regions=backdrop), slice(None), slice(None), None, PAINTED[:1]), *filter(None, people)]
 
 
-def _person(whole: Portrait, territory: Tensor) -> Piece | None:
+def _person(whole: Portrait, face: Face, territory: Tensor) -> Piece | None:
     figure, cell = figure_of(whole.regions), whole.cell
     cells = (F.avg_pool2d(territory * figure, cell)[0, 0] > LEAST_IN_CELL).nonzero().cpu()
     if not len(cells):
@@ -54,4 +64,6 @@ def _person(whole: Portrait, territory: Tensor) -> Piece | None:
     described = whole.described[..., top:bottom, left:right]
     people = People.of({}, lab, regions, described)
     portrait = Portrait(image, lab, regions, finer, people, described[0].flatten(1).T, size_of(described), whole.detail)
-    return Piece(portrait, rows, columns, 1 - figure * (1 - territory))
+    marks = face.landmarks and face.landmarks.moved(1.0, -torch.tensor([rows.start, columns.start]))
+    face = Face(face.row - rows.start, face.column - columns.start, face.side, marks)
+    return Piece(portrait, rows, columns, 1 - figure * (1 - territory), PAINTED[1:], face, territory)

@@ -1,6 +1,7 @@
 """What the instant engine knows about one picture."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 import torch.nn.functional as F
@@ -8,17 +9,20 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..imaging.colour import to_lab
-from ..imaging.images import Size, alpha_of, product, resample, size_of
-from ..imaging.smoothing import EdgeAware
+from ..imaging.images import Size, alpha_of, product, resample, scaled, size_of
+from ..imaging.smoothing import EdgeAware, nearest_mean
 from ..models.dino import WIDTH
 from ..models.features import descriptors
 from ..regions.faces import Face
-from ..regions.parts import CHANNELS, FACE, indices
+from ..regions.parts import CHANNELS, FACE, FINER, indices
 from ..regions.people import People, faces_in, figure_of, left_to_right
 from ..regions.seen import Seen
+from .policy import PAINTED
 
 SNAP_REACH = 4
 SNAP_EDGE = 3.0
+FAINT_HAIRS = 6.0
+"""Brows that differ from the skin by less Lab than this are mostly painted as skin."""
 FACE_SELECTED = 0.1
 """A mask with this share of anyone's skin holds a face; with less, it merely grazes one."""
 
@@ -77,6 +81,29 @@ class Portrait:
     def described(self) -> Tensor:
         """The descriptors on their grid, as BCHW."""
         return self.descriptors.T.unflatten(1, self.grid)[None]
+
+    @property
+    def largest_face(self) -> Face | None:
+        return max(self.faces, key=lambda face: face.side, default=None)
+
+    @cached_property
+    def painted(self) -> Tensor:
+        """The share of each of PAINTED in each pixel."""
+        shares = dict(zip(CHANNELS, self.regions.split(1, dim=1), strict=True))
+        finer = dict(zip(FINER, self.finer.split(1, dim=1), strict=True))
+        shares["skin"] = shares["skin"] + shares["ears"]
+        shares["irises"], shares["teeth"] = shares["eyes"] * finer["irises"], shares["mouth"] * finer["teeth"]
+        shares["whites"], shares["mouth"] = shares["eyes"] - shares["irises"], shares["mouth"] - shares["teeth"]
+        skin = nearest_mean(self.lab, shares["skin"] ** 4, scaled(size_of(self.lab), 0.25), 2)
+        unlike = self.lab - resample(skin, size_of(self.lab))
+        for part in ("brows", "beard"):
+            # Skin shows between their hairs, and it is painted as skin.
+            usual = (unlike * shares[part]).sum((2, 3), keepdim=True) / shares[part].sum().clamp(min=1)
+            hairs = shares[part] * (
+                (unlike * usual).sum(1, keepdim=True) / (usual.square().sum() / 2 + FAINT_HAIRS**2)
+            ).clamp(0, 1)
+            shares["skin"], shares[part] = shares["skin"] + shares[part] - hairs, hairs
+        return torch.cat([shares[part] for part in PAINTED], dim=1)
 
     def with_faces(self, faces: dict[int, Face]) -> "Portrait":
         """Shared out anew, among the people of these faces."""

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from ..imaging.guided import LocalMap
 from ..imaging.images import hide, resample, scaled, size_of
 from ..imaging.smoothing import box
+from ..settings import INSTANT_FIT
 from .motion import flow_between, moved
 
 Style = Callable[[int, Tensor], tuple[Tensor, Tensor]]
@@ -48,12 +50,21 @@ def steadied(frames: Sequence[Tensor], style: Style) -> Iterator[tuple[Tensor, T
         colours = small[:, :3]
         change = styled - colours
         if seen.flow is not None and earlier is not None:
-            before, remembered = (moved(resample(x, size_of(small)), seen.flow.to(small)) for x in earlier)
-            differs = box((colours - before).square().mean(1, keepdim=True), 1)
-            change = torch.lerp(change, remembered, MEMORY * torch.exp(-((differs / SAME_COLOUR**2) ** 2)))
+            change += _remembered(colours, change, earlier, seen.flow.to(small))
         earlier = colours, change
         faded = torch.cat([colours * seen.gain + seen.lift, small[:, 3:]], dim=1)
         yield faded, (faded[:, :3] + seen.gain * change).clamp(0, 1)
+
+
+def _remembered(colours: Tensor, change: Tensor, earlier: tuple[Tensor, Tensor], flow: Tensor) -> Tensor:
+    """The way back to the change that each point had. Moving that blurs it, so only its local colour map counts."""
+    half = scaled(size_of(colours), 0.5)
+    before, remembered = (resample(moved(resample(x, size_of(colours)), flow), half) for x in earlier)
+    now = resample(colours, half)
+    differs = box((now - before).square().mean(1, keepdim=True), 1)
+    back = (remembered - resample(change, half)) * MEMORY * torch.exp(-((differs / SAME_COLOUR**2) ** 2))
+    LocalMap.fit(now, back, 1, INSTANT_FIT.edge).draw(colours, result := torch.empty_like(change))
+    return result
 
 
 def _thumbnail(frame: Tensor) -> Tensor:

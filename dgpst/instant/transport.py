@@ -1,6 +1,7 @@
 """Matches the places of one part of a portrait with those of another's."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 import torch.nn.functional as F
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from . import curves
 from .curves import Colours
+from .policy import Policy
 from .portrait import Portrait
 
 MATCH_TEMPERATURE = 0.04
@@ -46,9 +48,20 @@ class Sites:
     def mass(self) -> Tensor:
         return self.sums[:, 0]
 
-    @property
+    @cached_property
+    def area(self) -> float:
+        """In cells."""
+        return float(self.mass.sum())
+
+    @cached_property
     def mean(self) -> Tensor:
         return self.sums[:, 1:4].sum(0) / self.mass.sum()
+
+    @property
+    def usual(self) -> Tensor:
+        """The median lightness."""
+        light, order = (self.sums[:, 1] / self.mass).sort()
+        return light[(self.mass[order].cumsum(0) < self.mass.sum() / 2).sum()]
 
     def likeness(self, other: "Sites") -> Tensor:
         return self.descriptors @ other.descriptors.T - TONE_WEIGHT * (self.tones - other.tones.T) ** 2
@@ -63,14 +76,17 @@ class Sites:
         drawn = kernel @ (other.sums * (scale / other.mass)[:, None])
         return drawn / drawn[:, :1]
 
-    def curves_from(self, other: "Sites", most_contrast: float) -> Tensor:
+    def curves_from(self, other: "Sites", policy: Policy) -> Tensor:
         """Matching the part with itself in the same way cancels the blur of matching, and makes a self-match exact."""
-        alike = self.likeness(self)
-        both = torch.cat([self.drawn_from(self, alike), self.drawn_from(other, self.likeness(other))], dim=1)
-        pooled = (_kernel(alike, t) @ (both * self.mass[:, None]) for t in (LIGHT_TEMPERATURE, COLOUR_TEMPERATURE))
-        return curves.between(
-            *(Colours.of(half) for sums in pooled for half in sums.chunk(2, dim=1)), most_contrast=most_contrast
-        )
+        light = colour = torch.cat([one.sums.sum(0, keepdim=True) for one in (self, other)], dim=1)
+        if not policy.on_the_face:
+            alike = self.likeness(self)
+            both = torch.cat([self.drawn_from(self, alike), self.drawn_from(other, self.likeness(other))], dim=1)
+            both = both * self.mass[:, None]
+            colour = _kernel(alike, COLOUR_TEMPERATURE) @ both
+            light = _kernel(alike, LIGHT_TEMPERATURE) @ both if policy.layer == "backdrop" else light
+        halves = (Colours.of(half) for sums in (light, colour) for half in sums.chunk(2, dim=1))
+        return curves.between(*halves, most_contrast=policy.contrast)
 
 
 def _kernel(likeness: Tensor, temperature: float) -> Tensor:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 PAIRS = {
@@ -18,6 +19,9 @@ PAIRS = {
 """Their numbers in MediaPipe's face mesh, on the picture's left and on its right."""
 MIDDLE = (10, 168, 4, 2, 0, 13, 14, 17, 152)
 POINTS = (*(pair[side] for side in (0, 1) for pairs in PAIRS.values() for pair in pairs), *MIDDLE)
+_HALF = (len(POINTS) - len(MIDDLE)) // 2
+MIRRORED = [*range(_HALF, 2 * _HALF), *range(_HALF), *range(2 * _HALF, len(POINTS))]
+"""Each landmark's place in POINTS once the picture is mirrored."""
 STIFFNESS = 2e-4
 """Keeps the map from folding where points meet, as on closed lips."""
 FADES_AT = 0.9
@@ -34,16 +38,30 @@ class Landmarks:
     def moved(self, factor: Tensor | float, by: Tensor | float = 0.0) -> "Landmarks":
         return Landmarks(self.places * factor + by, self.confidence)
 
+    def mirrored(self) -> "Landmarks":
+        """The same places, with the names of left and right exchanged."""
+        return Landmarks(self.places[MIRRORED], self.confidence[MIRRORED])
+
     def twins(self, places: Tensor, other: "Landmarks") -> tuple[Tensor, Tensor]:
         """Where these rows and columns of this face lie on the other, and how far to trust each."""
-        from scipy.interpolate import RBFInterpolator
-
         centre = self.places.mean(0)
-        unit = (self.places - centre).norm(dim=1).mean()
+        unit = (self.places - centre).norm(dim=1).mean().clamp(min=1e-6)
         known, asked = (self.places - centre) / unit, (places.cpu() - centre) / unit
         trust = torch.minimum(self.confidence, other.confidence)
-        spline = RBFInterpolator(known, other.places, smoothing=(STIFFNESS / (trust + 0.01)).numpy())  # pyright: ignore[reportArgumentType]
-        distances = torch.cdist(asked, known)
-        near = (2 - 2 * distances.amin(1) / FADES_AT).clamp(0, 1)
-        weights = (distances + 0.01) ** -4
-        return torch.from_numpy(spline(asked)).to(places), (near * (weights @ trust) / weights.sum(1)).to(places)
+        # A thin-plate spline: a bend around each point, and a plane that the bends leave alone.
+        rows = _spline_terms(known, known)[0].double()
+        system = torch.cat([rows, F.pad(rows[:, -3:].T, (0, 3))])
+        system.diagonal()[:-3] += STIFFNESS / (trust + 0.01)
+        solved = torch.linalg.lstsq(system, F.pad(other.places.double(), (0, 0, 0, 3)), driver="gelsd").solution
+        terms, distances = _spline_terms(asked, known)
+        near, weights = (
+            (2 - 2 * distances.amin(1) / FADES_AT).clamp(0, 1),
+            (distances + 0.01).square().square().reciprocal(),
+        )
+        return (terms @ solved.float()).to(places), (near * (weights @ trust) / weights.sum(1)).to(places)
+
+
+def _spline_terms(places: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
+    """And the distances."""
+    distances = torch.cdist(places, known).clamp_(min=1e-9)
+    return torch.cat([distances.square() * distances.log(), F.pad(places, (0, 1), value=1)], dim=1), distances

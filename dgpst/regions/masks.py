@@ -12,7 +12,7 @@ from .parts import FINER, indices
 
 SPECK = 2e-5
 """Of the picture."""
-TRACE_OF_MASK = 0.01
+TRACE_OF_MASK = 0.02
 """Where two soft edges cross, less than this becomes exactly 0."""
 BORDER_SLOPE = 3.0
 """A border between two people is this much steeper in a mask than in their territories."""

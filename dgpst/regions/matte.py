@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..imaging.guided import LocalMap
-from ..imaging.images import Size, bounded, hide, resample, resize, scaled, size_of
-from ..imaging.smoothing import box, fill
+from ..imaging.images import bounded, hide, resample, resize, scaled, size_of
+from ..imaging.smoothing import box, nearest_mean
 from .parts import FACE_FEATURES, indices
 from .strands import STRAND_STRIDE, STRAND_ZOOMS, clues, strand_inputs, strand_net
 
@@ -113,7 +113,7 @@ def _tiles(wanted: Tensor) -> Iterator[list[slice]]:
 def _detailed(alpha: Tensor, pixels: Tensor, by_colour: Tensor, image: Tensor) -> Tensor:
     """Where alpha is mixed, its finest detail becomes that of `image`, read between the colours of the two sides."""
     sure = torch.cat([alpha - 0.8, 0.2 - alpha], dim=1).clamp_(min=0).mul_(5).square_()
-    inside, outside = (_colour(pixels, weight, size_of(by_colour)) for weight in sure.split(1, dim=1))
+    inside, outside = (nearest_mean(pixels, weight, size_of(by_colour), 2) for weight in sure.split(1, dim=1))
     across = inside - outside
     contrast = across.square().sum(1, keepdim=True)
     slopes = resample(across / (contrast + 1e-4), size_of(alpha))
@@ -124,9 +124,3 @@ def _detailed(alpha: Tensor, pixels: Tensor, by_colour: Tensor, image: Tensor) -
     result = image.new_empty(1, 1, *size_of(image))
     local.draw(image, result)
     return result
-
-
-def _colour(pixels: Tensor, weight: Tensor, grid: Size) -> Tensor:
-    """Everywhere on the grid, the mean of the nearest pixels that have weight."""
-    mass = box(resample(weight, grid), 2)
-    return fill(box(resample(pixels * weight, grid), 2) / mass.clamp(min=1e-6), mass)

@@ -11,8 +11,10 @@ from dgpst import Amounts, InputError, InstantEngine
 from dgpst.imaging.bars import inside_bars
 from dgpst.imaging.colour import from_lab, from_linear, to_lab, to_linear
 from dgpst.imaging.images import resize, size_of
-from dgpst.instant.grade import Grade
-from dgpst.instant.rules import Lender, treatments
+from dgpst.instant.curves import LEVEL
+from dgpst.instant.measure import Measured
+from dgpst.instant.policy import Taking
+from dgpst.instant.rules import Lender, Rules
 from dgpst.regions.labels import from_labels
 from dgpst.regions.masks import mask_of
 from dgpst.regions.parts import CHANNELS
@@ -256,16 +258,12 @@ class TestMasks:
     @pytest.mark.slow
     def test_a_feature_is_treated_under_its_own_mask_as_without(self, engine, astronaut, ours, part):
         dark = changed(astronaut, ours("skin", "ears", "neck", "lips", "brows", "eyes"), -35, 4, 0)
-        pair = engine.analyse(astronaut), engine.analyse(dark)
-        lender = Lender.of(pair[1], None, pair[0], None)
-        whole, alone = (
-            {
-                one.region.part: float(one.target[0] / one.region.sites.mean[0])
-                for one in treatments(pair[0], lender, tuple(map(Grade.of, pair)), part == "lips", mask)
-            }
-            for mask in (None, ours(part))
-        )
-        assert alone[part] == pytest.approx(whole[part], rel=0.1)
+        pair, taking = (engine.analyse(astronaut), engine.analyse(dark)), Taking.of(keep_complexion=part == "lips")
+        lender, measured = Lender.of(pair[1], None, pair[0], None), Measured.of(pair[0], pair[0].lab)
+        rules = Rules(measured, lender, taking, torch.tensor(0.0), torch.ones(1, 1))
+        whole, alone = (rules.treatments(mask)["whites" if part == "eyes" else part] for mask in (None, ours(part)))
+        whole, alone = (float(one.curves[0, LEVEL] / one.sites.mean[0]) for one in (whole, alone))
+        assert alone == pytest.approx(whole, rel=0.1)
 
     @pytest.mark.parametrize("parts", [("hair",), ("hair", "skin", "lips", "eyes", "neck", "clothes")])
     @pytest.mark.slow

@@ -88,6 +88,7 @@ def _run(content: Tensor, reference: Tensor, folder: Path) -> None:
 
     features: dict[str, tuple[Work, Work, tuple[str, ...]]] = {
         "Instant transfer": (*transfer(), ("transfer",)),
+        "Make-up": (*transfer(take="makeup"), ("transfer", "--take=makeup")),
         "Keep complexion": (*transfer(keep_complexion=True), ("transfer", "--keep-complexion")),
         "Regions": (
             lambda x: mask_of(engine.analyse(x).regions, ["hair"], x),

@@ -15,11 +15,7 @@ from torch import Tensor
 
 from dgpst.imaging.colour import to_lab
 from dgpst.imaging.images import resample
-from dgpst.regions.landmarks import MIDDLE, POINTS
-
-HALF = (len(POINTS) - len(MIDDLE)) // 2
-MIRRORED = [*range(HALF, 2 * HALF), *range(HALF), *range(2 * HALF, len(POINTS))]
-"""Each landmark's place in POINTS once the picture is mirrored."""
+from dgpst.regions.landmarks import MIRRORED, POINTS
 
 
 def sampled(values: Tensor, u: Tensor, v: Tensor, size: tuple[int, int], mode: str, padding: str) -> Tensor:

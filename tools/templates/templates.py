@@ -125,6 +125,7 @@ def instant() -> Box:
         "Press **Run** to try it, then choose your own pictures. **Content** gets the colour and light of "
         "**Reference**: hair from hair, skin from skin, backdrop from backdrop. Size and detail stay.",
         "- `strength`, `colour` and `light` set how much.\n"
+        "- `take` can be just the **grade**, or just the **makeup**.\n"
         "- `keep_complexion` keeps the person's own skin tone.\n"
         "- **To colourise** a grey or sepia photo, set `light` to 0. For a sketch, set it to 0.5, because pure white "
         "cannot take a colour.",
@@ -177,12 +178,12 @@ def instant_sweep() -> Box:
 def instant_shoot() -> Box:
     look = portrait("Reference", TANGUY)
     links = sockets("reference", look)
-    shoot = node("DGPST_InstantFolder", "Shoot", (380, 680), folder="dgpst_shoot", keep_complexion=True, **links)
+    shoot = node("DGPST_InstantFolder", "Shoot", (380, 740), folder="dgpst_shoot", take="grade", **links)
     about = note(
         "One look for a whole shoot",
         "Put the shoot in a folder under `ComfyUI/input`, press R, and choose it in **Shoot**. Each result is saved in "
         "`output/DGPST` under its own name, with its size, colour profile and credit.",
-        "`keep_complexion` is on, so each person keeps their own skin tone.",
+        "`take` is **grade**, so each person keeps their own skin, hair and clothes.",
         INSTANT,
     )
     report = node("PreviewAny", "Report", (RESULT, 170), source=shoot[0])

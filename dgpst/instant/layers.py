@@ -1,0 +1,76 @@
+"""Un-mixes a picture into backdrop, hair, what is worn and skin, so that a pixel which holds two is painted as two."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..imaging.images import resample, scaled, size_of
+from ..imaging.smoothing import box, nearest_mean
+from ..regions.matte import matte
+from .policy import LAYERS, PAINTED, POLICIES
+from .portrait import Portrait
+
+DOUBT = 4
+"""How far a border between layers may be misplaced, in pixels of the regions."""
+COLOUR_NOISE, TEXTURE = 0.09, 3.0
+"""How far a layer's RGB strays from its mean nearby: at least this, and by this many times its variance there."""
+_LAYER_OF = [LAYERS.index(policy.layer) for policy in POLICIES.values()]
+
+
+@dataclass(frozen=True)
+class Layers:
+    alphas: Tensor
+    """(layers, 1, height, width): each one's share of each pixel."""
+    colours: Tensor
+    """(layers, 3, height, width). Mixed by their alphas, they are the picture."""
+    parts: Tensor
+    """Each part's share of its layer, on the grid of the regions."""
+
+    @classmethod
+    def of(cls, pixels: Tensor, portrait: Portrait) -> "Layers":
+        size, parts = size_of(pixels), portrait.painted
+        cover = matte(1 - parts[:, :1], portrait.regions, pixels)
+        # What the matte finds beyond the regions belongs to the nearest part, and failing that is hair.
+        parts = parts + 0.02 * resample(box(resample(parts, portrait.grid), 1), size_of(parts)) + 1e-9
+        parts[:, PAINTED.index("hair")] += 1e-4
+        layers = torch.stack([parts[:, [n == layer for n in _LAYER_OF]].sum(1) for layer in range(len(LAYERS))])
+        inner = layers[1:] / layers[1:].sum(0)
+        within, likely = resample(inner, size), box(box(inner, DOUBT), DOUBT)
+        alphas = torch.cat([1 - cover, cover * within])
+        near, variances = _nearby(pixels, alphas, F.pad(likely, (0, 0, 0, 0, 0, 0, 1, 0), value=1), portrait)
+        noise = TEXTURE * (likely * variances[1:]).sum(0, keepdim=True) + COLOUR_NOISE**2
+        likely, noise = resample(likely, size), resample(noise, size)
+        figure = pixels + alphas[0] * ((likely * near[1:]).sum(0) - near[0])
+        alphas[1:] = cover * _by_colour(within, likely, near[1:], noise, figure)
+        rest = (pixels - (alphas * near).sum(0)) / alphas.square().sum(0)
+        return cls(alphas, near.addcmul_(alphas, rest), parts / layers[_LAYER_OF].transpose(0, 1))
+
+    def of_part(self, part: str) -> tuple[Tensor, Tensor]:
+        """Its share of each pixel, and the colours of its layer."""
+        number = PAINTED.index(part)
+        layer = slice(_LAYER_OF[number], _LAYER_OF[number] + 1)
+        return resample(self.parts[:, [number]], size_of(self.alphas)) * self.alphas[layer], self.colours[layer]
+
+
+def _nearby(pixels: Tensor, alphas: Tensor, deep: Tensor, portrait: Portrait) -> tuple[Tensor, Tensor]:
+    """Each layer's colour where it is nearest and unmixed; and its variance there, on the grid of the regions."""
+    grid = size_of(portrait.regions)
+    small, sure = resample(pixels, grid), (resample(alphas, grid) - 0.8).clamp_(min=0).mul_(5).square_()
+    values = torch.cat([small, small.square().sum(1, keepdim=True)], dim=1)
+    near = nearest_mean(values, sure * deep**8 * portrait.visible(), scaled(grid, 0.5), 1)
+    variances = (near[:, 3:] - near[:, :3].square().sum(1, keepdim=True)).clamp_(min=0)
+    return resample(near[:, :3].contiguous(), size_of(pixels)), resample(variances, grid)
+
+
+def _by_colour(alphas: Tensor, likely: Tensor, colours: Tensor, noise: Tensor, pixels: Tensor) -> Tensor:
+    """Moves each pixel's alphas towards the mix that explains its colour, among the layers that are `likely` there."""
+    apart = colours - (likely * colours).sum(0)
+    spread = (likely * apart.square().sum(1, keepdim=True)).sum(0)
+    # Where colour cannot tell them apart, a soft border shows least.
+    contrast = spread / (1 - likely.square().sum(0) + 1e-3)
+    alphas = likely.lerp(alphas, contrast / (contrast + noise))
+    rest = pixels - (alphas * colours).sum(0)
+    alphas = (alphas + likely * (apart * rest).sum(1, keepdim=True) / (spread + noise)).clamp_(min=0)
+    return alphas / alphas.sum(0)
