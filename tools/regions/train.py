@@ -1,6 +1,7 @@
 """Step 3: fits dgpst/regions/head.safetensors to a labelled folder: `python tools/regions/train.py FOLDER`.
 
-FOLDER/scenes holds pictures with nobody in them. The defaults are the bundled head's, and need a GPU of 40 GB.
+FOLDER/scenes holds pictures with nobody in them. The defaults are meant for a GPU of 40 GB, and none has run them.
+On a CPU, `--resume --variations 4000 --steps 6000 --batch 8 --rate 2e-3` takes 75 minutes.
 """
 
 import argparse
