@@ -26,6 +26,8 @@ class Policy:
     """Its share of the skin's change of light, which it takes if it takes nothing else."""
     least: float = 0.004
     """The reference has it if it covers this share of the face, or two fifths of what it covers in the content."""
+    least_if_asked: float = math.inf
+    """Less will do under a mask, which asks for the part."""
     tones: float | None = None
     """What is white, and this much lighter than most of it, stays white: a collar, a catchlight."""
     bends: bool = False
@@ -44,7 +46,7 @@ class Policy:
 
 POLICIES = {
     "background": Policy("backdrop"),
-    "hair": Policy("hair", lightening=3.6, contrast=1.5, least=0.15, bends=True),
+    "hair": Policy("hair", lightening=3.6, contrast=1.5, least=0.15, least_if_asked=0.004, bends=True),
     "clothes": Policy("worn", lightening=3.2, least=0.01, tones=40),
     "hat": Policy("worn", lightening=3.2, least=0.2, tones=40),
     "skin": Policy("skin", lightening=4, depth=0.1, on_the_face=True),

@@ -46,6 +46,8 @@ class Lender:
     """The content's main part, if the masks cover different things and so mean "this takes its colour from there"."""
     grazed: dict[str, float]
     """How many cells of each part may be no more than the rim of a cut-out or of a mask."""
+    asked: bool
+    """Whether the content has a mask."""
 
     @classmethod
     def of(cls, reference: Portrait, mask: Tensor | None, content: Portrait, content_mask: Tensor | None) -> "Lender":
@@ -58,7 +60,12 @@ class Lender:
             as_one = PAINTED[int(ours.argmax())] if overlap < 0.5 else None
         rims = RIM * left_out.clamp(max=theirs.sum()).maximum(transparent)
         return cls(
-            measured, mask, measured.sites(mask, bool(as_one)), as_one, dict(zip(PAINTED, rims.tolist(), strict=True))
+            measured,
+            mask,
+            measured.sites(mask, bool(as_one)),
+            as_one,
+            dict(zip(PAINTED, rims.tolist(), strict=True)),
+            content_mask is not None,
         )
 
     def of_part(self, part: str) -> Sites | None:
@@ -173,7 +180,8 @@ class Rules:
         if self.lender.as_one:
             return 1.0
         our_face, their_face = self._faces
-        least, rim = POLICIES[part].least, self.lender.grazed[part]
+        policy, rim = POLICIES[part], self.lender.grazed[part]
+        least = min(policy.least, policy.least_if_asked) if self.lender.asked else policy.least
         enough = max(their_face * min(0.4 * ours.area / our_face, least) if least < 1 else least, 2 * rim)
         return min(1.0, max(0.0, theirs.area - rim) / (enough - rim)) ** 2
 
