@@ -1,6 +1,9 @@
 """Carries the colour and light of a small styled picture onto the original's own pixels."""
 
+from collections.abc import Callable
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ..settings import FINISH_FIT, FULL, SIDE_MULTIPLE, Amounts, Fit
@@ -23,9 +26,17 @@ from .images import (
 )
 from .smoothing import box, fill
 
+Cover = Callable[[int, Tensor], Tensor]
+"""Given an item's number and a shrunken copy of its original: the people's share of each pixel."""
+
 
 def finish(
-    original: Tensor, styled: Tensor, amounts: Amounts = FULL, mask: Tensor | None = None, fit: Fit = FINISH_FIT
+    original: Tensor,
+    styled: Tensor,
+    amounts: Amounts = FULL,
+    mask: Tensor | None = None,
+    fit: Fit = FINISH_FIT,
+    cover: Cover | None = None,
 ) -> Tensor:
     """`styled` shows the same frame as `original`, at any size. Alpha, bars and all outside `mask` stay exactly."""
     (height, width), size = size_of(original), size_of(styled)
@@ -36,7 +47,8 @@ def finish(
     for index, result in enumerate(results.split(1)):
         one = item(original, index)
         small_styled = resample(item(styled, index)[:, :3], size).to(one)
-        carry(one, resample(hide(without_bars(one)), size), small_styled, amounts, item(mask, index), fit, result)
+        small = resample(hide(without_bars(one)), size)
+        carry(one, small, small_styled, amounts, item(mask, index), fit, result, cover and cover(index, small))
     return results
 
 
@@ -67,7 +79,14 @@ def empty_results(original: Tensor, count: int) -> Tensor:
 
 
 def carry(
-    original: Tensor, small: Tensor, styled: Tensor, amounts: Amounts, mask: Tensor | None, fit: Fit, result: Tensor
+    original: Tensor,
+    small: Tensor,
+    styled: Tensor,
+    amounts: Amounts,
+    mask: Tensor | None,
+    fit: Fit,
+    result: Tensor,
+    cover: Tensor | None = None,
 ) -> None:
     """Write to `result` one original, changed as its shrunken copy `small` was changed into `styled`."""
     if amounts.none:
@@ -81,6 +100,8 @@ def carry(
         inside = (2 * weights.to(small) / weights.max().clamp(min=1e-6).to(small) - 1).clamp(min=0) ** 4
         change = fill(change, inside)
     local = _exact_map(small, change, fit, size_of(original)) if fit.exact else _fitted_map(small, change, fit)
+    if cover is not None:
+        local = _in_layers(local, small, change, cover.to(small), fit)
     mask = None if mask is None else resample(mask, size_of(original))
 
     def changed(rows: slice, pixels: Tensor, change: Tensor) -> Tensor:
@@ -92,7 +113,19 @@ def carry(
 
 
 def _fitted_map(small: Tensor, change: Tensor, fit: Fit) -> LocalMap:
-    return LocalMap.fit(small, change, fit.radius, fit.edge, _texture_slopes(small, small + change, fit))
+    prior = _texture_slopes(small, small + change, fit)
+    if not fit.exact:
+        # A sampler redraws the finest strands elsewhere, which would be read as their fading.
+        small, change = (x.lerp(box(x, 1), fit.detail) for x in (small, change))
+    return LocalMap.fit(small, change, fit.radius, fit.edge, prior)
+
+
+def _in_layers(local: LocalMap, small: Tensor, change: Tensor, cover: Tensor, fit: Fit) -> LocalMap:
+    """Where colour cannot tell person from backdrop, each would glow with the other's change. Their matte can."""
+    untold = cover - LocalMap.fit(small, cover, fit.radius, fit.edge).on(small)
+    sums = box(torch.cat([change - local.on(small), untold], dim=1) * untold, fit.radius)
+    missed = untold * sums[:, :3] / (sums[:, 3:] + (fit.edge / 2) ** 2)
+    return LocalMap(local.coefficients + F.pad(missed[0, :, None], (0, 0, 0, 0, 3, 0)))
 
 
 def _exact_map(small: Tensor, change: Tensor, fit: Fit, size: Size) -> LocalMap:

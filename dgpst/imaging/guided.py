@@ -45,6 +45,10 @@ class LocalMap:
         constant = value_mean - (slopes * (colour_mean + 0.5)).sum(1)
         return cls(mean(torch.cat([slopes, constant[:, None]], dim=1)))
 
+    def on(self, guide: Tensor) -> Tensor:
+        """Its outputs on a picture of its own size."""
+        return ((self.coefficients[:, :3] * guide).sum(1) + self.coefficients[:, 3])[None]
+
     def draw(self, image: Tensor, result: Tensor, then: Afterwards | None = None) -> None:
         """Write to `result` the map's outputs on a picture of any size. A few rows at a time visit the map's device."""
         (height, width), device = size_of(image), self.coefficients.device

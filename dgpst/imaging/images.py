@@ -78,6 +78,19 @@ def resample(values: Tensor, size: Size) -> Tensor:
     return F.interpolate(values, size, mode="bilinear")
 
 
+def at_places(values: Tensor, places: Tensor, size: Size | None = None) -> Tensor:
+    """(1, channels, places) at these rows and columns: of `values` themselves, or of the same frame at this size."""
+    grid = (places / places.new_tensor(size or size_of(values)) * 2 - 1).flip(1)
+    # A Mac cannot pad with the border.
+    limit = 1 - 1 / places.new_tensor(size_of(values)[::-1])
+    return F.grid_sample(values, grid.clamp(-limit, limit)[None, None], align_corners=False)[:, :, 0]
+
+
+def sampled(values: Tensor) -> Tensor:
+    """A row for each channel of one picture, with enough of its pixels for statistics."""
+    return values[(0, slice(None), *(slice(None, None, 1 + (side - 1) // 128) for side in size_of(values)))].flatten(1)
+
+
 def _shrink(values: Tensor, size: Size) -> float:
     return max(before / after for before, after in zip(size_of(values), size, strict=True))
 

@@ -36,6 +36,7 @@ from ..settings import (
     check_size,
 )
 from . import solve
+from .lender import Lender
 from .policy import PartAmounts, Taking
 from .portrait import Portrait, check_regions
 from .selection import Selector, check_present, each_selected, nothing_in_common
@@ -190,9 +191,10 @@ class InstantEngine:
             return empty_results(content, count).copy_(content)
 
         @lru_cache(maxsize=1)
-        def lender(index: int) -> Portrait:
+        def lender(index: int) -> Lender:
             one = reference if isinstance(reference, Portrait) else item(references, index)
-            return self.lender(one, reference_person, item(lends, index), size, item(reference_regions, index))
+            shown = item(lends, index)
+            return Lender(self.lender(one, reference_person, shown, size, item(reference_regions, index)), shown)
 
         lenders = paired_count(reference=references, mask=lends, regions=reference_regions)
         is_video = steady and len(content) > 1
@@ -207,7 +209,7 @@ class InstantEngine:
                 ours, chosen[index] = selected.portrait, product(item(mask, index), selected.mask, size=size_of(frame))
             ours, here = ours or self.analyse(frame, size, regions), chosen.get(index, item(mask, index))
             small = _for_painting(frame, ours)
-            styled, found = solve.styled(small, ours, theirs, taking, here, item(lends, index))
+            styled, found = solve.styled(small, ours, theirs, taking, here)
             lent.update({part: has or lent.get(part, False) for part, has in found.items()})
             return small, styled
 

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 
 from ..imaging.colour import from_linear, to_linear
+from ..imaging.images import sampled
+from .grade import EXTREME
 from .portrait import Portrait
 
 UNDEREXPOSED = (0.6, 0.75)
@@ -13,11 +15,9 @@ MOST_GAIN = 32.0
 
 
 def highlights(portrait: Portrait, mask: Tensor | None = None) -> float:
-    """The sRGB value that only the brightest two-hundredth of what shows exceeds."""
-    image, visible = portrait.image, portrait.visible(mask)
-    some = (0, slice(None), *(slice(None, None, 1 + side // 128) for side in image.shape[2:]))
-    values = image[some][:3].amax(0)[visible[some][0] > 0.5]
-    return float(values.quantile(0.995)) if len(values) else 1.0
+    """The sRGB value that only the very brightest of what shows exceeds."""
+    values = sampled(portrait.image)[:3].amax(0)[sampled(portrait.visible(mask))[0] > 0.5]
+    return float(values.quantile(1 - EXTREME)) if len(values) else 1.0
 
 
 def gain_towards(own: float, wanted: float) -> float:

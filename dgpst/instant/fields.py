@@ -3,7 +3,7 @@
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..imaging.images import resample, scaled, size_of
+from ..imaging.images import at_places, resample, scaled, size_of
 from ..imaging.smoothing import EdgeAware, box
 from .curves import TONE
 from .measure import Measured
@@ -11,10 +11,10 @@ from .policy import POLICIES
 from .portrait import Portrait
 from .rules import Treatment
 
-LIGHT_REACH, LIGHT_EDGE = 20, 2.3
-COLOUR_REACH, COLOUR_EDGE = 8, 1.6
-"""Pixels, and Lab steps. A seam in lightness shows more than one in colour, so light is smoothed further."""
-COARSER = 0.5
+LIGHT_REACH, COLOUR_REACH = 20, 5
+"""In pixels. A seam in lightness shows more than one in colour, so light is smoothed further."""
+OWN_EDGE = 2.0
+"""A step of this much Lab in the picture halts the smoothing."""
 
 
 def spread(one: Treatment, content: Measured, part: str) -> Tensor:
@@ -23,22 +23,18 @@ def spread(one: Treatment, content: Measured, part: str) -> Tensor:
         return one.curves[..., None, None]
     grid, layer = _on_grid(one, content.portrait), POLICIES[part].layer
     if layer != "skin":
-        size, detail = scaled(size_of(content.lab), COARSER), content.portrait.detail * COARSER
-        grid, guide = resample(grid, size), resample(content.lab, size) * detail
+        size, detail = scaled(size_of(content.portrait.lab), 0.5), content.portrait.detail / 2
+        grid, guide = resample(grid, size), resample(content.portrait.lab, size) * (detail / OWN_EDGE)
         hold = resample(content.of_part(part), size) + 1e-3
-        grid[:, TONE:] = EdgeAware(guide / COLOUR_EDGE, COLOUR_REACH * detail)(grid[:, TONE:], hold)
+        grid[:, TONE:] = EdgeAware(guide, COLOUR_REACH * detail)(grid[:, TONE:], hold)
         if layer == "backdrop":
-            grid[:, :TONE] = EdgeAware(guide / LIGHT_EDGE, LIGHT_REACH * detail)(grid[:, :TONE], hold)
+            grid[:, :TONE] = EdgeAware(guide, LIGHT_REACH * detail)(grid[:, :TONE], hold)
     return grid
 
 
 def read(grid: Tensor, content: Measured, places: Tensor) -> Tensor:
     """At these rows and columns of the regions, as (1, numbers, places)."""
-    if size_of(grid) == (1, 1):
-        return grid[..., 0]
-    limit = 1 - 1 / places.new_tensor(size_of(grid))
-    at = (places / places.new_tensor(size_of(content.lab)) * 2 - 1).clamp(-limit, limit).flip(1)
-    return F.grid_sample(grid, at[None, None], align_corners=False)[:, :, 0]
+    return grid[..., 0] if size_of(grid) == (1, 1) else at_places(grid, places, size_of(content.portrait.lab))
 
 
 def _on_grid(one: Treatment, content: Portrait) -> Tensor:
@@ -47,5 +43,5 @@ def _on_grid(one: Treatment, content: Portrait) -> Tensor:
     cells = weighted.new_zeros(len(content.descriptors), weighted.shape[1])
     cells[one.sites.cells] = weighted
     grid = cells.T.unflatten(1, content.grid)[None]
-    grid = 0.3 * grid + box(grid, 1) + 1e-3 * (weighted.sum(0) / one.sites.mass.sum())[:, None, None]
+    grid = grid + box(grid, 1) + 1e-3 * (weighted.sum(0) / one.sites.mass.sum())[:, None, None]
     return (grid[:, :-1] / grid[:, -1:]).contiguous()

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..imaging.images import resample, scaled, size_of
 from ..imaging.smoothing import box, nearest_mean
-from ..regions.matte import matte
+from ..regions.matte import matte, unmixed
 from .policy import LAYERS, PAINTED, POLICIES
 from .portrait import Portrait
 
@@ -57,7 +57,7 @@ class Layers:
 def _nearby(pixels: Tensor, alphas: Tensor, deep: Tensor, portrait: Portrait) -> tuple[Tensor, Tensor]:
     """Each layer's colour where it is nearest and unmixed; and its variance there, on the grid of the regions."""
     grid = size_of(portrait.regions)
-    small, sure = resample(pixels, grid), (resample(alphas, grid) - 0.8).clamp_(min=0).mul_(5).square_()
+    small, sure = resample(pixels, grid), unmixed(resample(alphas, grid))
     values = torch.cat([small, small.square().sum(1, keepdim=True)], dim=1)
     near = nearest_mean(values, sure * deep**8 * portrait.visible(), scaled(grid, 0.5), 1)
     variances = (near[:, 3:] - near[:, :3].square().sum(1, keepdim=True)).clamp_(min=0)

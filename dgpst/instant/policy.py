@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..errors import InputError
@@ -16,49 +16,54 @@ LAYERS: tuple[Layer, ...] = ("backdrop", "hair", "worn", "skin")
 class Policy:
     layer: Layer
     """Where two layers share a pixel, each is painted in its own colour, and they are mixed again."""
-    lightening: float = 2.4
-    """How many times lighter it may get. The picture holds too little for more."""
-    contrast: float = 1.25
-    """How far its contrast may rise to meet the reference's."""
-    depth: float = 0.5
-    """If it gets n times lighter, its contrast rises by n to this power, or it would turn to fog."""
+    lighter: float = 20.0
+    darker: float = math.inf
+    """By how many steps of tone, beyond what it follows. The picture holds too little for more."""
+    flattest: float = 0.9
+    steepest: float = 1.5
+    """The least contrast of its tones; and how much stronger its texture may get, and with that its grain."""
     follows: float = 0.0
-    """Its share of the skin's change of light, which it takes if it takes nothing else."""
-    least: float = 0.004
+    """Its share of the skin's change of tone, which it takes if it takes nothing else."""
+    least: float = 0.01
     """The reference has it if it covers this share of the face, or two fifths of what it covers in the content."""
-    least_if_asked: float = math.inf
-    """Less will do under a mask, which asks for the part."""
-    tones: float | None = None
-    """What is white, and this much lighter than most of it, stays white: a collar, a catchlight."""
-    bends: bool = False
-    """It also takes the reference's colour at each lightness."""
+    alike: float = 1.0
+    """Its colour varies from place to place as the reference's does, if their features are more alike than this."""
+    keeps_white: bool = False
+    """What is white in it stays so: a collar, a catchlight."""
+    has_roots: bool = False
+    """Beside the skin and in its depths, it is lightened no more than the skin is."""
     like: str | None = None
     """If the reference lacks it, it takes this part's tint."""
     white: bool = False
-    """It is white by nature, and takes only a tint."""
-    on_the_face: bool = False
-    """Its pattern comes through the face's coordinates. That of any other part comes from matching features."""
+    """It is white by nature, and takes only the tint of the other's lightest."""
     amount: str | None = None
     """Which of TAKEABLE it goes by, if not its own name."""
     called: str | None = None
     """In messages."""
 
 
+_PARTLY, _MUCH = 0.4, 0.15
+_FIBRES = Policy("worn", steepest=2.2)
+_FEATURE = Policy("skin", follows=_PARTLY)
+_FACIAL_HAIR = Policy("skin", lighter=0, darker=30, follows=1, like="hair")
+_EYE = replace(_FEATURE, flattest=1, least=0.001, called="eyes")
+_WHITE = replace(_EYE, lighter=10, darker=10, white=True, amount="skin")
+_SKIN = Policy("skin", lighter=60, darker=40, flattest=0.75, alike=0.76, called="skin")
 POLICIES = {
-    "background": Policy("backdrop"),
-    "hair": Policy("hair", lightening=3.6, contrast=1.5, least=0.15, least_if_asked=0.004, bends=True),
-    "clothes": Policy("worn", lightening=3.2, least=0.01, tones=40),
-    "hat": Policy("worn", lightening=3.2, least=0.2, tones=40),
-    "skin": Policy("skin", lightening=4, depth=0.1, on_the_face=True),
-    "neck": Policy("skin", on_the_face=True, amount="skin", called="skin"),
-    "lips": Policy("skin", lightening=4, depth=0.3, follows=1, least=0.02, on_the_face=True),
-    "brows": Policy("skin", lightening=2, follows=1, least=0.002, like="hair"),
-    "beard": Policy("skin", follows=0.5, least=0.05, like="hair"),
-    "irises": Policy("skin", lightening=2, depth=0.8, follows=0.3, least=0.001, tones=25, called="eyes"),
-    "whites": Policy("skin", follows=0.3, least=0.001, like="teeth", white=True, amount="skin", called="eyes"),
-    "teeth": Policy("skin", follows=0.2, like="whites", white=True, amount="skin", called="mouth"),
-    "mouth": Policy("skin", follows=0.3, least=math.inf, amount="skin"),
-    "glasses": Policy("skin", follows=0.5, least=0.02, amount="clothes"),
+    "background": Policy("backdrop", lighter=math.inf, flattest=0.7, alike=0),
+    "hair": replace(_FIBRES, layer="hair", darker=55, follows=_PARTLY, least=_MUCH, alike=0.55, has_roots=True),
+    "clothes": replace(_FIBRES, alike=0.4, keeps_white=True),
+    "hat": replace(_FIBRES, least=_MUCH, keeps_white=True),
+    "skin": _SKIN,
+    "neck": replace(_SKIN, amount="skin"),
+    "lips": Policy("skin", follows=1),
+    "brows": _FACIAL_HAIR,
+    "beard": replace(_FACIAL_HAIR, least=_MUCH),
+    "irises": replace(_EYE, keeps_white=True),
+    "whites": replace(_WHITE, like="teeth"),
+    "teeth": replace(_WHITE, darker=0, like="whites", called="mouth"),
+    "mouth": replace(_FEATURE, least=math.inf, amount="skin"),
+    "glasses": replace(_FEATURE, amount="clothes"),
 }
 """Ears count as skin, and `neck` is all other bare skin, which changes as its face does."""
 PAINTED = tuple(POLICIES)

@@ -17,12 +17,11 @@ from ..regions.faces import Face
 from ..regions.parts import CHANNELS, FACE, FINER, indices
 from ..regions.people import People, faces_in, figure_of, left_to_right
 from ..regions.seen import Seen
+from .curves import SLIGHT
 from .policy import PAINTED
 
 SNAP_REACH = 4
 SNAP_EDGE = 3.0
-FAINT_HAIRS = 6.0
-"""Brows that differ from the skin by less Lab than this are mostly painted as skin."""
 FACE_SELECTED = 0.1
 """A mask with this share of anyone's skin holds a face; with less, it merely grazes one."""
 
@@ -94,16 +93,23 @@ class Portrait:
         shares["skin"] = shares["skin"] + shares["ears"]
         shares["irises"], shares["teeth"] = shares["eyes"] * finer["irises"], shares["mouth"] * finer["teeth"]
         shares["whites"], shares["mouth"] = shares["eyes"] - shares["irises"], shares["mouth"] - shares["teeth"]
+        # Lipstick covers the lips to their very rim.
+        rim = shares["skin"] * shares["lips"] / (shares["lips"] + 0.5 * (shares["lips"] + shares["skin"]) + 1e-9)
+        shares["skin"], shares["lips"] = shares["skin"] - rim, shares["lips"] + rim
         skin = nearest_mean(self.lab, shares["skin"] ** 4, scaled(size_of(self.lab), 0.25), 2)
         unlike = self.lab - resample(skin, size_of(self.lab))
         for part in ("brows", "beard"):
             # Skin shows between their hairs, and it is painted as skin.
             usual = (unlike * shares[part]).sum((2, 3), keepdim=True) / shares[part].sum().clamp(min=1)
             hairs = shares[part] * (
-                (unlike * usual).sum(1, keepdim=True) / (usual.square().sum() / 2 + FAINT_HAIRS**2)
+                (unlike * usual).sum(1, keepdim=True) / (usual.square().sum() / 2 + SLIGHT**2)
             ).clamp(0, 1)
             shares["skin"], shares[part] = shares["skin"] + shares[part] - hairs, hairs
         return torch.cat([shares[part] for part in PAINTED], dim=1)
+
+    def share(self, *parts: str) -> Tensor:
+        """Of these of PAINTED together."""
+        return self.painted[:, [PAINTED.index(part) for part in parts]].sum(1, keepdim=True)
 
     def with_faces(self, faces: dict[int, Face]) -> "Portrait":
         """Shared out anew, among the people of these faces."""
@@ -121,8 +127,8 @@ class Portrait:
 
     def largest(self) -> "Portrait":
         """The person with the largest face, alone."""
-        faces = self.people.faces
-        return self.alone(max(faces, key=lambda number: faces[number].side)) if faces else self
+        largest = self.largest_face
+        return next((self.alone(number) for number, face in self.people.faces.items() if face is largest), self)
 
     def visible(self, mask: Tensor | None = None) -> Tensor:
         """How much each pixel counts: not at all where it is transparent or outside `mask`."""

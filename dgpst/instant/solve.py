@@ -1,6 +1,7 @@
 """Paints a picture: each part of each person in its own layer, graded and then under its curves."""
 
 from dataclasses import replace
+from functools import cache, partial
 from typing import cast
 
 import torch
@@ -9,16 +10,16 @@ from torch import Tensor
 from ..imaging.colour import to_lab
 from ..imaging.images import product, resample, size_of
 from ..imaging.smoothing import fill
-from .exposure import USUAL_HIGHLIGHTS, brightened, gain_towards, highlights
-from .face import Patterns
+from .exposure import brightened, gain_towards, highlights
 from .grade import Grade, Regrade
 from .layers import Layers
+from .lender import Lender
 from .measure import Measured
 from .painter import Painter
 from .pieces import Piece, pieces
-from .policy import PAINTED, POLICIES, Taking
+from .policy import POLICIES, Taking
 from .portrait import Portrait
-from .rules import Lender, Rules
+from .rules import Rules
 
 LEAST_SHARE = 0.002
 """Of a pixel."""
@@ -26,26 +27,20 @@ LEAST_LENT = 0.05
 
 
 def styled(
-    pixels: Tensor,
-    content: Portrait,
-    reference: Portrait,
-    taking: Taking,
-    content_mask: Tensor | None = None,
-    reference_mask: Tensor | None = None,
+    pixels: Tensor, content: Portrait, lender: Lender, taking: Taking, content_mask: Tensor | None = None
 ) -> tuple[Tensor, dict[str, bool]]:
     """The content's `pixels` in the reference's look; and for each part that was to change, whether it was lent."""
-    own, lends_exposure = highlights(content), reference.selects_face(reference_mask)
-    gain = gain_towards(own, highlights(reference, reference_mask) if lends_exposure else USUAL_HIGHLIGHTS)
+    gain = gain_towards(highlights(content), lender.highlights)
     before = pixels = pixels[:, :3]
     if content_mask is not None:
         content_mask = resample(content_mask / content_mask.max().clamp(min=1e-6), size_of(pixels)).to(pixels)
     if gain > 1:
         image = torch.cat([brightened(content.image[:, :3], gain), content.image[:, 3:]], dim=1)
         content, pixels = replace(content, image=image, lab=to_lab(image[:, :3])), brightened(before, gain)
-    plans = _plans(content, reference, taking, content_mask, reference_mask)
+    plans = _plans(content, lender, taking, content_mask)
     result = _painted(pixels, content, plans, content_mask)
     # Where the face keeps its exposure, a brightened part would glow beside it.
-    kept = gain ** (1 - taking["grade"] * (lends_exposure and content.selects_face(content_mask)))
+    kept = gain ** (1 - taking["grade"] * (lender.shows_face and content.selects_face(content_mask)))
     if kept > 1:
         result = (brightened(before, gain / kept) + brightened(result, 1 / kept) - brightened(pixels, 1 / kept)).clamp(
             0, 1
@@ -54,11 +49,10 @@ def styled(
 
 
 def _plans(
-    content: Portrait, reference: Portrait, taking: Taking, content_mask: Tensor | None, reference_mask: Tensor | None
+    content: Portrait, lender: Lender, taking: Taking, content_mask: Tensor | None
 ) -> list[tuple[Piece, Painter]]:
     """One for each piece that has anything selected."""
-    lender, plans = Lender.of(reference, reference_mask, content, content_mask), []
-    whole_grade, selected = Grade.of(reference), None
+    as_one, selected, plans = lender.as_one(content, content_mask), None, []
     if content_mask is not None:
         selected = resample(content_mask, size_of(content.lab))
         if content.people.several:
@@ -68,12 +62,10 @@ def _plans(
         if mask is not None and mask.max() <= 0.5:
             continue
         own = Grade.of(content, piece.surroundings)
-        new = whole_grade if reference_mask is None else own.lent_by(reference, reference_mask)
-        graded = Regrade.of(own, new, taking["grade"])
-        measured = Measured.of(piece.portrait, graded(piece.portrait.image[:, :3]))
-        rules = Rules(measured, lender, taking, graded.darkest, own.colourful)
-        patterns = None if lender.as_one else Patterns.of(measured, piece.face, lender.measured, reference_mask, taking)
-        plans.append((piece, Painter(graded, rules, patterns, mask)))
+        graded = Regrade.of(own, lender.grade_for(own), taking["grade"])
+        measured = Measured.of(piece.portrait, graded(piece.portrait.image[:, :3]), piece.face)
+        rules = Rules(measured, lender, taking, own.colourful, mask is not None, as_one)
+        plans.append((piece, Painter(graded, rules, mask)))
     return plans
 
 
@@ -82,13 +74,14 @@ def _painted(pixels: Tensor, content: Portrait, plans: list[tuple[Piece, Painter
     layers, size = Layers.of(pixels, content), size_of(pixels)
     change, selected = torch.zeros_like(pixels).flatten(2), torch.zeros_like(pixels[0, 0]).flatten()
     scale = pixels.new_tensor(size_of(content.lab)) / pixels.new_tensor(size)
+    selected_of = cache(partial(_selected, content, mask))
     for piece, painter in plans:
         territory = None if piece.territory is None else resample(piece.territory, size)
         for part in piece.parts:
             share, colours = layers.of_part(part)
-            share = cast(Tensor, product(share, territory, _selected(content, part, mask), size=size)).flatten()
+            share = cast(Tensor, product(share, territory, selected_of(part), size=size)).flatten()
             if len(where := (share > LEAST_SHARE).nonzero()[:, 0]):
-                before = colours.flatten(2).index_select(2, where).clamp_(0, 1)
+                before = colours.flatten(2).index_select(2, where)
                 places = (torch.stack([where // size[1], where % size[1]], dim=1) + 0.5) * scale - piece.corner
                 change.index_add_(2, where, (painter(part, before, places) - before) * share[where])
                 selected += share
@@ -97,11 +90,11 @@ def _painted(pixels: Tensor, content: Portrait, plans: list[tuple[Piece, Painter
     return change.view(pixels.shape).add_(pixels).clamp_(0, 1)
 
 
-def _selected(content: Portrait, part: str, mask: Tensor | None) -> Tensor | None:
+def _selected(content: Portrait, mask: Tensor | None, part: str) -> Tensor | None:
     """How far the mask selects this part, as the nearest pixels that hold nothing else tell."""
     if mask is None:
         return None
-    share = content.painted[:, [PAINTED.index(part)]]
+    share = content.share(part)
     return fill(resample(mask, size_of(share)), (share / share.max().clamp(min=1e-6)) ** 8)
 
 

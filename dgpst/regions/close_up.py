@@ -25,6 +25,8 @@ from ..imaging.images import (
 )
 from ..settings import FINISH_FIT, FULL, INSTANT_FIT, SIDE_MULTIPLE, Amounts, Fit
 from .faces import patches_of_face, with_features
+from .matte import matte
+from .people import figure_of
 
 ROOM_ABOVE, ROOM_BELOW, ROOM_BESIDE = 1.6, 1.8, 1.7
 """From a face's centre to the crop's borders, in faces: room for the hair and the shoulders."""
@@ -54,22 +56,20 @@ class CloseUp:
     window: Window | None = None
     """In shares of the frame. None where the whole frame is worked on."""
     analyses: tuple[Analysis, ...] = ()
+    """With them, the finish keeps person and backdrop apart."""
 
     @classmethod
     def of(cls, image: Tensor, analyse: Callable[[int], Analysis], mask: Tensor | None = None) -> "CloseUp":
         """One crop for a batch, around the faces that `mask` selects. `analyse` is given each item's number."""
-        analyses, boxes, window = [], [], None
-        for index in range(paired_count(image=image, mask=mask)):
-            try:
-                analyses.append(analyse(index))
-            except InputError as error:
-                remedy = "To do without the search for small faces, switch on whole_frame (--whole-frame)."
-                raise type(error)(f"{error} {remedy}") from error
-            wanted = _wanted(analyses[-1].regions, item(mask, index), size_of(image))
-            boxes += wanted
-            if not wanted or not (window := _window(boxes, size_of(image))):
-                return cls()
-        return cls(window, tuple(analyses))
+        try:
+            analyses = tuple(map(analyse, range(paired_count(image=image, mask=mask))))
+        except InputError as error:
+            remedy = "To do without the search for small faces, switch on whole_frame (--whole-frame)."
+            raise type(error)(f"{error} {remedy}") from error
+        wanted = [_wanted(one.regions, item(mask, index), size_of(image)) for index, one in enumerate(analyses)]
+        return cls(
+            _window([box for boxes in wanted for box in boxes], size_of(image)) if all(wanted) else None, analyses
+        )
 
     def cut(self, values: _Values) -> _Values:
         """The crop of a picture, mask or regions that cover the whole frame, at any size."""
@@ -88,18 +88,22 @@ class CloseUp:
     ) -> Tensor:
         """The full-resolution finish, where `styled` shows only the crop of `original`."""
         if self.window is None:
-            return finish(original, styled, amounts, mask, fit)
+            return finish(original, styled, amounts, mask, fit, self._cover if self.analyses else None)
         crop, mask = self.cut(original), product(mask, size=size_of(original))
         check_same_frame("The close-up", size_of(crop), "the styled picture", size_of(styled), SIDE_MULTIPLE)
         count = paired_count(original=original, styled=styled, mask=mask)
         wide = [self._continued(n, item(original, n), item(styled, n), item(mask, n)) for n in range(count)]
         wide = torch.cat([resample(one, size_of(wide[0])) for one in wide])
         results = finish(original, wide, amounts, mask, replace(INSTANT_FIT, detail=fit.detail))
-        inside = finish(crop, styled, amounts, self.cut(mask), fit)
+        inside = finish(crop, styled, amounts, self.cut(mask), fit, self._cover)
         self.cut(results).lerp_(inside, _feather(size_of(crop), self.window).to(inside))
         for index, result in enumerate(results.split(1)):
             keep_bars(item(original, index), result)
         return results
+
+    def _cover(self, index: int, crop: Tensor) -> Tensor:
+        regions = self.cut(self.analyses[index % len(self.analyses)].regions)
+        return matte(figure_of(regions), regions, crop)
 
     def _continued(self, index: int, original: Tensor, styled: Tensor, mask: Tensor | None) -> Tensor:
         seen = self.analyses[index % len(self.analyses)]

@@ -54,6 +54,11 @@ def matte(mask: Tensor, regions: Tensor, image: Tensor) -> Tensor:
     return result.to(image)
 
 
+def unmixed(alpha: Tensor) -> Tensor:
+    """How surely each pixel shows only the colour of its own side."""
+    return (5 * alpha - 4).clamp_(min=0).square_()
+
+
 def _share(regions: Tensor, *parts: str) -> Tensor:
     return regions[:, indices(*parts)].sum(1, keepdim=True)
 
@@ -112,7 +117,7 @@ def _tiles(wanted: Tensor) -> Iterator[list[slice]]:
 
 def _detailed(alpha: Tensor, pixels: Tensor, by_colour: Tensor, image: Tensor) -> Tensor:
     """Where alpha is mixed, its finest detail becomes that of `image`, read between the colours of the two sides."""
-    sure = torch.cat([alpha - 0.8, 0.2 - alpha], dim=1).clamp_(min=0).mul_(5).square_()
+    sure = unmixed(torch.cat([alpha, 1 - alpha], dim=1))
     inside, outside = (nearest_mean(pixels, weight, size_of(by_colour), 2) for weight in sure.split(1, dim=1))
     across = inside - outside
     contrast = across.square().sum(1, keepdim=True)

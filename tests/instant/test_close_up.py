@@ -34,7 +34,17 @@ def test_a_small_face_gets_more_pixels_and_keeps_its_hair(close_up, astronaut):
 def test_a_large_face_or_none_leaves_the_picture_whole(close_up, hopper, astronaut):
     for image in (hopper, torch.full((1, 3, 90, 120), 0.5), torch.cat([astronaut, resize(hopper, (512, 512))])):
         found = close_up(image)
-        assert found.cut(image) is image and torch.equal(found.finish(image, image / 2), finish(image, image / 2))
+        assert found.cut(image) is image and cie76(found.finish(image, image / 2), image / 2).mean() < 1
+
+
+def test_dark_hair_on_a_dark_backdrop_that_turns_light_gets_no_glow(engine, close_up, astronaut):
+    head = astronaut[..., 10:220, 120:330]
+    person = F.avg_pool2d(1 - exemplar_mask("astronaut", astronaut, "background"), 3, 1, 1)[..., 10:220, 120:330]
+    head = head.lerp(head * 0.3, exemplar_mask("astronaut", astronaut, "hair")[..., 10:220, 120:330])
+    dark, light = (head.lerp(torch.tensor(level), 1 - person) for level in (0.15, 0.9))
+    found, edge = close_up(dark), (F.avg_pool2d(person, 13, 1, 6, count_include_pad=False)[0] - 0.5).abs() < 0.49
+    layered, plain = (cie76(x, light)[edge].mean() for x in (found.finish(dark, light), finish(dark, light)))
+    assert found.window is None and layered < 0.85 * plain
 
 
 def test_a_mask_picks_the_face(close_up, astronaut):
@@ -72,7 +82,8 @@ def test_an_uneven_look_stays_on_the_face_and_leaves_no_seam(close_up, astronaut
     ramp = torch.linspace(-0.15, 0.15, crop.shape[3])
     styled = (crop * 0.6 + 0.2 + ramp * torch.tensor([1.0, 0, -1]).view(3, 1, 1)).clamp(0, 1)
     whole, face = found.finish(astronaut, styled), found.cut(exemplar_mask("astronaut", astronaut, "skin"))[0] > 0.5
-    assert size_of(whole) == size_of(astronaut) and cie76(found.cut(whole), finish(crop, styled))[face].max() < 0.01
+    alone = CloseUp(analyses=(Mock(regions=found.cut(found.analyses[0].regions)),)).finish(crop, styled)
+    assert size_of(whole) == size_of(astronaut) and cie76(found.cut(whole), alone)[face].max() < 0.01
     # The step in the change from each column or row to the next, at the crop's borders and everywhere.
     change = whole - (astronaut * 0.6 + 0.2)
     _, bottom, left, right = (round(share * 512) for share in found.window)

@@ -11,10 +11,11 @@ from dgpst import Amounts, InputError, InstantEngine
 from dgpst.imaging.bars import inside_bars
 from dgpst.imaging.colour import from_lab, from_linear, to_lab, to_linear
 from dgpst.imaging.images import resize, size_of
-from dgpst.instant.curves import LEVEL
+from dgpst.instant.lender import Lender
 from dgpst.instant.measure import Measured
 from dgpst.instant.policy import Taking
-from dgpst.instant.rules import Lender, Rules
+from dgpst.instant.rules import Rules
+from dgpst.instant.tones import from_tones
 from dgpst.regions.labels import from_labels
 from dgpst.regions.masks import mask_of
 from dgpst.regions.parts import CHANNELS
@@ -220,6 +221,10 @@ def test_a_missing_network_says_where_to_get_it(tmp_path):
         InstantEngine.load(tmp_path)
 
 
+def _light(tones):
+    return from_tones(tones[None])[0, 0]
+
+
 class TestMasks:
     @pytest.mark.slow
     def test_chained_parts_change_only_themselves(self, engine, astronaut, hopper, tanguy, ours):
@@ -259,10 +264,12 @@ class TestMasks:
     def test_a_feature_is_treated_under_its_own_mask_as_without(self, engine, astronaut, ours, part):
         dark = changed(astronaut, ours("skin", "ears", "neck", "lips", "brows", "eyes"), -35, 4, 0)
         pair, taking = (engine.analyse(astronaut), engine.analyse(dark)), Taking.of(keep_complexion=part == "lips")
-        lender, measured = Lender.of(pair[1], None, pair[0], None), Measured.of(pair[0], pair[0].lab)
-        rules = Rules(measured, lender, taking, torch.tensor(0.0), torch.ones(1, 1))
+        measured = Measured.of(pair[0], pair[0].lab, pair[0].largest_face)
+        rules = Rules(measured, Lender(pair[1], None), taking, torch.ones(1, 1))
         whole, alone = (rules.treatments(mask)["whites" if part == "eyes" else part] for mask in (None, ours(part)))
-        whole, alone = (float(one.curves[0, LEVEL] / one.sites.mean[0]) for one in (whole, alone))
+        whole, alone = (
+            float(_light(one.sites.mean_under(one.curves)) / _light(one.sites.mean)) for one in (whole, alone)
+        )
         assert alone == pytest.approx(whole, rel=0.1)
 
     @pytest.mark.parametrize("parts", [("hair",), ("hair", "skin", "lips", "eyes", "neck", "clothes")])

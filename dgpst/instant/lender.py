@@ -1,0 +1,76 @@
+"""What a reference has to give. It is measured once, however many pictures take its look."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from .exposure import USUAL_HIGHLIGHTS, highlights
+from .grade import Grade
+from .measure import Measured
+from .policy import PAINTED
+from .portrait import Portrait
+from .transport import Sites
+
+RIM = 0.05
+"""Of what a mask leaves out of a part, but at most of all that it selects."""
+
+
+@dataclass(frozen=True)
+class Lender:
+    portrait: Portrait
+    mask: Tensor | None
+
+    @cached_property
+    def measured(self) -> Measured:
+        return Measured.of(self.portrait, self.portrait.lab, self.portrait.largest_face, self.mask)
+
+    @cached_property
+    def sites(self) -> dict[str, Sites]:
+        return self.measured.sites(self.mask)
+
+    @cached_property
+    def together(self) -> dict[str, Sites]:
+        """For each part, all that is selected."""
+        return self.measured.sites(self.mask, as_one=True)
+
+    @cached_property
+    def shows_face(self) -> bool:
+        return self.portrait.selects_face(self.mask)
+
+    @cached_property
+    def highlights(self) -> float:
+        return highlights(self.portrait, self.mask) if self.shows_face else USUAL_HIGHLIGHTS
+
+    @cached_property
+    def grazed(self) -> dict[str, float]:
+        """How many cells of each part may be no more than the rim of a cut-out or of the mask."""
+        whole, opaque, selected = (self._areas(x) for x in (1, self.portrait.visible(), self._shown))
+        rims = RIM * (whole - selected).clamp(max=selected.sum()).maximum(whole - opaque)
+        return dict(zip(PAINTED, rims.tolist(), strict=True))
+
+    def grade_for(self, own: Grade) -> Grade:
+        """A selection's darkest and lightest are not the picture's black and white, and only a face shows a cast."""
+        if self.mask is None:
+            return self._grade
+        return self._grade.with_ends_of(own) if self.shows_face else own
+
+    def as_one(self, content: Portrait, content_mask: Tensor | None) -> str | None:
+        """The content's main part, if the masks cover different things, which means "this from there"."""
+        if self.mask is None or content_mask is None:
+            return None
+        ours, theirs = content.area(content.painted * content.visible(content_mask)), self._areas(self._shown)
+        overlap = torch.minimum(ours / ours.sum(), 4 * theirs / theirs.sum()).sum()
+        return PAINTED[int(ours.argmax())] if overlap < 0.5 else None
+
+    @cached_property
+    def _grade(self) -> Grade:
+        return Grade.of(self.portrait, self.mask)
+
+    @cached_property
+    def _shown(self) -> Tensor:
+        return self.portrait.visible(self.mask)
+
+    def _areas(self, shown: Tensor | float) -> Tensor:
+        return self.portrait.area(self.portrait.painted * shown)
