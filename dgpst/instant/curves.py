@@ -12,7 +12,6 @@ TONE = 3
 """Their first numbers: a tone, what it becomes, and the contrast around it."""
 PIVOT, LEVEL, CONTRAST, GAIN, SHIFT, TINT, NEUTRAL = 0, 1, 2, 3, slice(4, 6), slice(6, 8), 8
 """The others: the chroma's gain and shift (a, b), the tint per step of tone (a, b), and where that tint is 0."""
-MOST_CONTRAST = 1.25
 USUAL = 25.0
 """Further from its mean tone than this, a part's tint runs no further, and it takes less of any lightening."""
 SLIGHT = 5.0
@@ -48,14 +47,20 @@ class Colours:
         return cls(light, chroma, variance, tint, rest.clamp(min=0))
 
 
-def between(own_broad: Colours, new_broad: Colours, own: Colours, new: Colours) -> Tensor:
-    """The curves that turn one set of tones into another. Light follows broader sets than colour does."""
+def between(own_broad: Colours, new_broad: Colours, own: Colours, new: Colours, step: Tensor, policy: Policy) -> Tensor:
+    """From one set of tones to another, and a `step` further. Light follows broader sets than colour does."""
+    pivot, level = own_broad.light, new_broad.light + step[0]
     contrast = ((new_broad.light_variance + SLIGHT) / (own_broad.light_variance + SLIGHT)).sqrt()
+    contrast = contrast.clamp(policy.flattest, policy.steepest**0.5)
+    contrast = contrast.minimum(policy.steepest * steps_at(pivot) / steps_at(level))
     gain = ((new.chroma_variance + 1e-3) / (own.chroma_variance + 1e-3)).sqrt().minimum(fading(own.chroma, new.chroma))
     # The colour noise of a dark part must not grow with it.
     gain = gain.minimum(steps_at(own.light) / steps_at(new.light))
-    columns = [own_broad.light, new_broad.light, contrast, gain, new.chroma - gain * own.chroma]
-    columns += [new.tint * contrast.clamp(max=MOST_CONTRAST) - own.tint * gain, own.light]
+    # The further a part is changed, the more its own patches of colour stand out.
+    change = torch.cat([(level - pivot).mean(0), (new.chroma - own.chroma).mean(0)])
+    gain = gain.minimum(1 - clear(change / 2) / 2)
+    columns = [pivot, level, contrast, gain, new.chroma + step[1:] - gain * own.chroma]
+    columns += [new.tint * contrast - own.tint * gain, own.light]
     return torch.cat([column.expand(len(gain), -1) for column in columns], dim=1)
 
 
@@ -64,13 +69,6 @@ def shifted(curves: Tensor, step: Tensor) -> Tensor:
     curves = curves.clone()
     curves[:, LEVEL] += step[0]
     curves[:, SHIFT] += step[1:]
-    return curves
-
-
-def held(curves: Tensor, policy: Policy) -> Tensor:
-    """With a contrast that neither fogs nor shows the grain."""
-    curves, most = curves.clone(), policy.steepest * steps_at(curves[:, PIVOT]) / steps_at(curves[:, LEVEL])
-    curves[:, CONTRAST] = curves[:, CONTRAST].clamp(policy.flattest, MOST_CONTRAST).minimum(most)
     return curves
 
 
@@ -99,8 +97,10 @@ def applied(curves: Tensor, tones: Tensor) -> Tensor:
 
 
 def _bent(above: Tensor, contrast: Tensor, lightening: Tensor) -> Tensor:
-    """What is lightened keeps its lashes and roots dark, and neither its shine nor the skin behind hair burns out."""
+    """What lies far from a part's mean changes less: lashes stay dark, and shine neither burns out nor turns grey."""
     above, lift = contrast * above, lightening.clamp(min=0)
-    shed = lift.where(above > 0, (lift + 2 * USUAL * (1 - contrast).clamp(min=0)).clamp(max=USUAL))
+    shed = lightening.clamp(min=-USUAL).where(
+        above > 0, (lift + 2 * USUAL * (1 - contrast).clamp(min=0)).clamp(max=USUAL)
+    )
     far = above.square()
     return above - shed * far / (far + (lift + USUAL) ** 2)

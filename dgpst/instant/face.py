@@ -15,20 +15,22 @@ from .policy import Taking
 from .portrait import Portrait
 
 APPLES, HOLLOWS = ((50,), (280,)), ((50, 132, 234), (280, 361, 454))
-LIDS = (161, 133, 30, 28, 388, 362, 260, 258)
+LIDS = (161, 157, 30, 28, 388, 384, 260, 258)
 MUZZLE = (4, 2, 129, 358, 0, 61, 291, 17, 152, 149, 378)
 """Landmarks. The last two tell nothing of the light: their shade is make-up, or that of a nose or a stubble."""
 FEATURE, LID, OUTLINE = 0.18, 0.15, 0.03
-"""Reaches, in spans: of a cheek, the muzzle and the shade along the nose; of a lid; and of the lips' rim."""
+"""Reaches, in spans: of a cheek and of the muzzle; of a lid; and of the lips' rim."""
 LIT = 1.6
 """How far from the nose the face's light reaches."""
 HARDEST = 35.0
 """The most that light changes a tone."""
 DARKENING, CONTOUR = 0.5, 8.0
 """Blush darkens by this much as it reddens. So many steps more are contour, and the rest is the face's shape."""
+LIGHTER_LIDS = 0.35
+"""How much is taken of lids that are lighter than ours, since it lightens the lashes too."""
 MIRRORED_AT = 0.4
 """Our side light is clear if it is more than slight, or this share of the reference's."""
-_TOP, _SIDE, _LIGHT, _CHEEKS, _LIPS = slice(0, 1), slice(1, 3), slice(0, 3), slice(3, 5), slice(5, 6)
+_SIDE, _LIGHT, _CHEEKS, _LIPS = 1, slice(0, 2), slice(2, 4), slice(4, 5)
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Pattern:
 
     marks: Landmarks
     shapes: Tensor
-    """(1, shapes, height, width): top light, side light at the nose and across, two of blush, the lips' rim."""
+    """(1, shapes, height, width): top light, side light, two of blush, the lips' rim."""
     amounts: Tensor
     """A row of tones for each shape."""
     seen: Tensor
@@ -84,13 +86,16 @@ class Pattern:
 
     def towards(self, other: "Pattern", taking: Taking, takes_light: bool) -> Tensor:
         """Six channels: its own tones, and then those with what is taken of the other's in their place."""
-        change, (own_side, side) = other.amounts - self.amounts, (x.amounts[_SIDE].sum(0) for x in (self, other))
+        change, (own_side, side) = other.amounts - self.amounts, (x.amounts[_SIDE] for x in (self, other))
         # The reference is mirrored if we are clearly lit from the other side: by degrees, so that like pictures agree.
         against = -own_side @ F.normalize(side, dim=0) / (MIRRORED_AT * side.norm() + 1e-3).clamp(max=SLIGHT)
-        change[_SIDE] -= 2 * other.amounts[_SIDE] * (4 * (against - 1)).clamp(0, 1)
+        change[_SIDE] -= 2 * side * (4 * (against - 1)).clamp(0, 1)
         change *= other.seen
         # Faint colours from side to side are those of the skin, and not of gels.
-        change[_SIDE, 1:] *= clear(change[_SIDE, 1:].sum(0))
+        change[_SIDE, 1:] *= clear(change[_SIDE, 1:])
+        # Blush is red, and only our own can be taken off. Any other colour would be a grey or sallow patch.
+        red = change[_CHEEKS, 1].maximum(-self.amounts[_CHEEKS, 1].clamp(min=0))
+        change[_CHEEKS, 1:] = torch.stack([red, change[_CHEEKS, 2].clamp(-red.abs() / 2, red.abs() / 2)], dim=1)
         blush = -DARKENING * change[_CHEEKS, 1]
         change[_CHEEKS, 0] = blush + _within(change[_CHEEKS, 0] - blush, CONTOUR)
         light, cheeks, lips = (_drawn(self.shapes[:, some], change[some]) for some in (_LIGHT, _CHEEKS, _LIPS))
@@ -110,9 +115,10 @@ class Pattern:
 
         (ours, own_weight), (theirs, weight) = read(self), read(other)
         change = theirs - ours
-        # To lighten a lid lightens its lashes.
-        change[:, 0] -= change[:, 0].clamp(min=0) / 2
+        change[:, 0] -= change[:, 0].clamp(min=0) * (1 - LIGHTER_LIDS)
         shown = (4 * weight.minimum(own_weight)).clamp(max=1) * self.lids[0, 0, rows, columns]
+        # Bare lids differ a little too, but only in their shape.
+        change *= clear((change * shown).norm() / shown.norm().clamp(min=1))
         result = shown.new_zeros(1, 6, *size_of(self.lids))
         result[:, :, rows, columns] = torch.cat([ours, change], dim=1) * shown
         return result
@@ -121,7 +127,7 @@ class Pattern:
 def _light(frame: FaceFrame) -> Tensor:
     across, down = frame.across, frame.down
     top = (down / (2 * FEATURE)).tanh() * bell(down.clamp(min=0) ** 4)
-    shapes = torch.cat([top, (across / FEATURE).tanh(), across.tanh()], dim=1)
+    shapes = torch.cat([top, (across / (2 * FEATURE)).tanh()], dim=1)
     return shapes * bell(((across.square() + down.square()) / LIT**2).square())
 
 

@@ -8,6 +8,7 @@ from ..imaging.images import at_places
 from ..imaging.smoothing import box
 from . import curves, fields
 from .curves import GAIN, LEVEL, PIVOT, USUAL
+from .face_frame import mean
 from .grade import Regrade
 from .policy import POLICIES
 from .rules import Rules
@@ -44,6 +45,11 @@ class Painter:
         if self._patterns is None or POLICIES[part].layer != "skin":
             return 0.0, 0.0
         own, new = at_places(self._patterns, places).chunk(2, dim=1)
+        if part == "neck":
+            # Beyond the face's light it still takes what that does to the face as a whole.
+            face, neck = (mean(self._patterns, self._rules.content.of_part(one))[..., 0] for one in ("skin", "neck"))
+            before, after = (face - neck).chunk(2, dim=1)
+            new = new + after - before
         if POLICIES[part].white:
             own[:, 1:] = new[:, 1:] = 0
         return own, new
@@ -56,7 +62,7 @@ class Painter:
         beyond_skin = found[:, LEVEL] - found[:, PIVOT]
         if skin := self.decided.get("skin"):
             beyond_skin -= skin.curves[0, LEVEL] - skin.curves[0, PIVOT]
-        deep = (found[:, PIVOT] - tones[:, 0] - USUAL / 2) / (2 * USUAL)
+        deep = (found[:, PIVOT].clamp(max=-2 * USUAL) - tones[:, 0] - USUAL / 2) / (2 * USUAL)
         found[:, LEVEL] -= beyond_skin.clamp(min=0) * deep.maximum(2 * near).clamp(max=1)
         return found
 

@@ -16,7 +16,7 @@ LAYERS: tuple[Layer, ...] = ("backdrop", "hair", "worn", "skin")
 class Policy:
     layer: Layer
     """Where two layers share a pixel, each is painted in its own colour, and they are mixed again."""
-    lighter: float = 20.0
+    lighter: float = 18.0
     darker: float = math.inf
     """By how many steps of tone, beyond what it follows. The picture holds too little for more."""
     flattest: float = 0.9
@@ -28,6 +28,8 @@ class Policy:
     """The reference has it if it covers this share of the face, or two fifths of what it covers in the content."""
     alike: float = 1.0
     """Its colour varies from place to place as the reference's does, if their features are more alike than this."""
+    below_skin: bool = False
+    """It is not made lighter than the skin around it."""
     keeps_white: bool = False
     """What is white in it stays so: a collar, a catchlight."""
     has_roots: bool = False
@@ -45,18 +47,18 @@ class Policy:
 _PARTLY, _MUCH = 0.4, 0.15
 _FIBRES = Policy("worn", steepest=2.2)
 _FEATURE = Policy("skin", follows=_PARTLY)
-_FACIAL_HAIR = Policy("skin", lighter=0, darker=30, follows=1, like="hair")
+_FACIAL_HAIR = Policy("skin", lighter=0, darker=30, follows=1 - _PARTLY, like="hair", below_skin=True)
 _EYE = replace(_FEATURE, flattest=1, least=0.001, called="eyes")
 _WHITE = replace(_EYE, lighter=10, darker=10, white=True, amount="skin")
-_SKIN = Policy("skin", lighter=60, darker=40, flattest=0.75, alike=0.76, called="skin")
+_SKIN = Policy("skin", lighter=60, darker=40, flattest=0.75, alike=0.81, called="skin")
 POLICIES = {
-    "background": Policy("backdrop", lighter=math.inf, flattest=0.7, alike=0),
+    "background": Policy("backdrop", lighter=math.inf, flattest=0.7, alike=0.5),
     "hair": replace(_FIBRES, layer="hair", darker=55, follows=_PARTLY, least=_MUCH, alike=0.55, has_roots=True),
     "clothes": replace(_FIBRES, alike=0.4, keeps_white=True),
     "hat": replace(_FIBRES, least=_MUCH, keeps_white=True),
     "skin": _SKIN,
     "neck": replace(_SKIN, amount="skin"),
-    "lips": Policy("skin", follows=1),
+    "lips": Policy("skin", follows=1, below_skin=True),
     "brows": _FACIAL_HAIR,
     "beard": replace(_FACIAL_HAIR, least=_MUCH),
     "irises": replace(_EYE, keeps_white=True),

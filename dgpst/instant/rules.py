@@ -19,7 +19,7 @@ TINTING = 0.8
 """What takes only a tint takes this much of it, and is grey for the rest."""
 BESIDE_SKIN = 0.6
 """How far the tone of what follows the skin depends on the complexion around it."""
-DYE = 0.4
+DYE = 0.6
 """Fog is grey, so a part may get lighter by this much more for each step of its new chroma."""
 ENOUGH = 0.4
 """The reference has a part if it shows this share as much of it as the content does."""
@@ -108,7 +108,12 @@ class Rules:
     def _towards(self, part: str, ours: Sites, theirs: Sites, own: Tensor, beside: Tensor | float = 0.0) -> Treatment:
         """`own` serves as far as the reference lacks the part. At an amount of 0, the part stays as it is."""
         policy, lent = POLICIES[part], self._lent(part, ours, theirs)
-        taken = _between(ours, theirs, policy, own[0, LEVEL], beside)
+        start = own[0, LEVEL]
+        step = (theirs.mean[0] + beside - start).clamp(min=-policy.darker)
+        step = step.minimum(policy.lighter + DYE * theirs.mean[1:].norm())
+        if policy.below_skin and not self.as_one and self._skin:
+            step = step.minimum((self._skin.curves[0, LEVEL] - curves.SLIGHT - start).clamp(min=0))
+        taken = _between(ours, theirs, policy, (start + step).view(1, 1))
         if policy.white and not self.as_one:
             taken[:, GAIN:] = self._tinted(own, part, ours, part, 1.0)[:, GAIN:]
         amounts = torch.full_like(own, self.taking[part])
@@ -144,12 +149,10 @@ class Rules:
         return [max(1.0, one.face_cells()) for one in (self.content.portrait, self.lender.portrait)]
 
 
-def _between(ours: Sites, theirs: Sites, policy: Policy, start: Tensor, beside: Tensor | float) -> Tensor:
-    """The curves, as far from the tone `start` as our picture holds their change."""
-    step = (theirs.mean[:1] + beside - start).clamp(min=-policy.darker)
-    level = (start + step.minimum(policy.lighter + DYE * theirs.mean[1:].norm()))[None]
+def _between(ours: Sites, theirs: Sites, policy: Policy, level: Tensor) -> Tensor:
+    """The curves that give ours the colour of theirs, at this mean tone."""
     meant = torch.cat([level, _chroma_at(theirs.mean[None], level)], dim=1)[0]
-    found = curves.held(curves.shifted(ours.curves_from(theirs, policy), meant - theirs.mean), policy)
+    found = ours.curves_from(theirs, meant - theirs.mean, policy)
     # Their bends and the matches move the mean, and this moves it back.
     for _ in range(2):
         found = curves.shifted(found, meant - ours.mean_under(found))

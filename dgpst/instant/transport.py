@@ -106,7 +106,7 @@ class Sites:
         drawn = kernel @ (other.sums * (scale / other.mass)[:, None])
         return drawn / drawn[:, :1]
 
-    def curves_from(self, other: "Sites", policy: Policy) -> Tensor:
+    def curves_from(self, other: "Sites", step: Tensor, policy: Policy) -> Tensor:
         """Matching the part with itself in the same way cancels the blur of matching, and makes a self-match exact."""
         light = colour = torch.cat([one.sums.sum(0, keepdim=True) for one in (self, other)], dim=1)
         if policy.alike < 1 and (local := self._resembles(other, policy.alike)):
@@ -117,7 +117,7 @@ class Sites:
             colour = _kernel(alike, COLOUR_TEMPERATURE) @ both
             light = _kernel(alike, LIGHT_TEMPERATURE) @ both if policy.layer == "backdrop" else light
         halves = [Colours.of(half) for sums in (light, colour) for half in sums.chunk(2, dim=1)]
-        return curves.between(*halves)
+        return curves.between(*halves, step=step, policy=policy)
 
 
 def _kernel(likeness: Tensor, temperature: float) -> Tensor:
