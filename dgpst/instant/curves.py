@@ -13,7 +13,7 @@ TONE = 3
 PIVOT, LEVEL, CONTRAST, GAIN, SHIFT, TINT, NEUTRAL = 0, 1, 2, 3, slice(4, 6), slice(6, 8), 8
 """The others: the chroma's gain and shift (a, b), the tint per step of tone (a, b), and where that tint is 0."""
 USUAL = 25.0
-"""Further from its mean tone than this, a part's tint runs no further, and it takes less of any lightening."""
+"""Further from its mean tone than this, a part's tint runs no further, and it changes less."""
 SLIGHT = 5.0
 """A spread of tones, or a chroma, that hardly counts."""
 
@@ -51,7 +51,9 @@ def between(own_broad: Colours, new_broad: Colours, own: Colours, new: Colours, 
     """From one set of tones to another, and a `step` further. Light follows broader sets than colour does."""
     pivot, level = own_broad.light, new_broad.light + step[0]
     contrast = ((new_broad.light_variance + SLIGHT) / (own_broad.light_variance + SLIGHT)).sqrt()
-    contrast = contrast.clamp(policy.flattest, policy.steepest**0.5)
+    # Lightening makes a texture stronger by itself.
+    most = policy.steepest ** ((1 - (level - pivot) / USUAL).clamp(0, 1) / 2)
+    contrast = contrast.clamp(min=policy.flattest).minimum(most)
     contrast = contrast.minimum(policy.steepest * steps_at(pivot) / steps_at(level))
     gain = ((new.chroma_variance + 1e-3) / (own.chroma_variance + 1e-3)).sqrt().minimum(fading(own.chroma, new.chroma))
     # The colour noise of a dark part must not grow with it.
@@ -99,8 +101,7 @@ def applied(curves: Tensor, tones: Tensor) -> Tensor:
 def _bent(above: Tensor, contrast: Tensor, lightening: Tensor) -> Tensor:
     """What lies far from a part's mean changes less: lashes stay dark, and shine neither burns out nor turns grey."""
     above, lift = contrast * above, lightening.clamp(min=0)
-    shed = lightening.clamp(min=-USUAL).where(
-        above > 0, (lift + 2 * USUAL * (1 - contrast).clamp(min=0)).clamp(max=USUAL)
-    )
+    of_dark = (lift + 2 * USUAL * (1 - contrast).clamp(min=0)).clamp(max=USUAL)
+    shed = torch.where(above > 0, lightening.clamp(min=-USUAL / 2), of_dark)
     far = above.square()
     return above - shed * far / (far + (lift + USUAL) ** 2)

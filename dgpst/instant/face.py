@@ -94,8 +94,8 @@ class Pattern:
         # Faint colours from side to side are those of the skin, and not of gels.
         change[_SIDE, 1:] *= clear(change[_SIDE, 1:])
         # Blush is red, and only our own can be taken off. Any other colour would be a grey or sallow patch.
-        red = change[_CHEEKS, 1].maximum(-self.amounts[_CHEEKS, 1].clamp(min=0))
-        change[_CHEEKS, 1:] = torch.stack([red, change[_CHEEKS, 2].clamp(-red.abs() / 2, red.abs() / 2)], dim=1)
+        red = change[_CHEEKS, 1].maximum(-self.amounts[_CHEEKS, 1].clamp(min=0) - SLIGHT / 2)
+        change[_CHEEKS, 1:] = torch.stack([red, change[_CHEEKS, 2].clamp(-red.abs(), red.abs())], dim=1)
         blush = -DARKENING * change[_CHEEKS, 1]
         change[_CHEEKS, 0] = blush + _within(change[_CHEEKS, 0] - blush, CONTOUR)
         light, cheeks, lips = (_drawn(self.shapes[:, some], change[some]) for some in (_LIGHT, _CHEEKS, _LIPS))

@@ -14,7 +14,7 @@ from .portrait import Portrait
 EXTREME = 0.004
 """The share of a picture that shows its black, or its white."""
 SHINE = 7.0, 12.0
-"""The chroma of the shine on skin, under white light."""
+"""The most chroma that the shine on skin has under white light."""
 SKIN_LIGHT, SKIN_COLOUR = 0.25, 0.8
 """So much of what sets two faces apart is put down to the grade, and the rest to their complexions."""
 UNLIKE = 33.0
@@ -56,7 +56,8 @@ class Grade:
         face = portrait.regions[:, FACE].sum(1, keepdim=True) * portrait.visible(mask)
         black[1, 0] = black[1, 0].minimum(portrait.lab[:, :1].where(face > 0.5, 100).min())
         black[:, 1:] -= black[:, 1:].clamp(min=0).minimum(black[:, :1] / 4)
-        white = _first((lab - bare * lab.new_tensor([0, *SHINE])).flip(0), views.flip(0))
+        natural = lab.clamp(min=0).minimum(lab.new_tensor([0, *SHINE]))
+        white = _first((lab - bare * natural).flip(0), views.flip(0))
         has_skin, whole = (skin.mean() / EXTREME).clamp(max=1), Colours.of(moments(lab).sum(0, keepdim=True))
         return cls(black, white, skin.T @ lab / skin.sum(), has_skin, colourful, whole)
 

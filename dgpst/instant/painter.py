@@ -34,8 +34,8 @@ class Painter:
         tones = to_tones(self._graded(inside)) - own
         if part in self.decided:
             found = fields.read(self._fields[part], self._rules.content, places)
-            if POLICIES[part].has_roots and self._rules.taking[part]:
-                found = self._rooted(found, tones, places)
+            if POLICIES[part].has_roots:
+                found = self._rooted(found, part, tones, places)
             tones, kept = self._under(found, part, tones), kept * found[:, [GAIN]]
         # Un-mixing may leave a colour beyond sRGB. What lies beyond fades as the rest of its tint does.
         beyond = colours - inside
@@ -49,19 +49,19 @@ class Painter:
             # Beyond the face's light it still takes what that does to the face as a whole.
             face, neck = (mean(self._patterns, self._rules.content.of_part(one))[..., 0] for one in ("skin", "neck"))
             before, after = (face - neck).chunk(2, dim=1)
-            new = new + after - before
+            new = new + self._rules.taking["shading"] * (after - before)
         if POLICIES[part].white:
             own[:, 1:] = new[:, 1:] = 0
         return own, new
 
-    def _rooted(self, found: Tensor, tones: Tensor, places: Tensor) -> Tensor:
+    def _rooted(self, found: Tensor, part: str, tones: Tensor, places: Tensor) -> Tensor:
         """Or the shade along a hairline would turn to a pale band, and that between locks to fog."""
         portrait, found = self._rules.content.portrait, found.expand(-1, -1, len(places)).clone()
         reach = round(ROOTS * portrait.face_cells() ** 0.5 * portrait.cell)
         near = at_places(box(box(portrait.share("skin"), reach), reach), places)[:, 0]
         beyond_skin = found[:, LEVEL] - found[:, PIVOT]
         if skin := self.decided.get("skin"):
-            beyond_skin -= skin.curves[0, LEVEL] - skin.curves[0, PIVOT]
+            beyond_skin -= self._rules.taking[part] * (skin.curves[0, LEVEL] - skin.curves[0, PIVOT])
         deep = (found[:, PIVOT].clamp(max=-2 * USUAL) - tones[:, 0] - USUAL / 2) / (2 * USUAL)
         found[:, LEVEL] -= beyond_skin.clamp(min=0) * deep.maximum(2 * near).clamp(max=1)
         return found

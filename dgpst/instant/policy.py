@@ -18,14 +18,14 @@ class Policy:
     """Where two layers share a pixel, each is painted in its own colour, and they are mixed again."""
     lighter: float = 18.0
     darker: float = math.inf
-    """By how many steps of tone, beyond what it follows. The picture holds too little for more."""
+    """By how many steps of tone beyond what it follows, if it turns grey. The picture holds too little for more."""
     flattest: float = 0.9
-    steepest: float = 1.5
+    steepest: float = 1.35
     """The least contrast of its tones; and how much stronger its texture may get, and with that its grain."""
     follows: float = 0.0
     """Its share of the skin's change of tone, which it takes if it takes nothing else."""
     least: float = 0.01
-    """The reference has it if it covers this share of the face, or two fifths of what it covers in the content."""
+    """The reference has it if it covers this share of the face, or nearly as much of it as in the content."""
     alike: float = 1.0
     """Its colour varies from place to place as the reference's does, if their features are more alike than this."""
     below_skin: bool = False
@@ -52,13 +52,13 @@ _EYE = replace(_FEATURE, flattest=1, least=0.001, called="eyes")
 _WHITE = replace(_EYE, lighter=10, darker=10, white=True, amount="skin")
 _SKIN = Policy("skin", lighter=60, darker=40, flattest=0.75, alike=0.81, called="skin")
 POLICIES = {
-    "background": Policy("backdrop", lighter=math.inf, flattest=0.7, alike=0.5),
+    "background": Policy("backdrop", lighter=math.inf, flattest=0.6, alike=0.5),
     "hair": replace(_FIBRES, layer="hair", darker=55, follows=_PARTLY, least=_MUCH, alike=0.55, has_roots=True),
     "clothes": replace(_FIBRES, alike=0.4, keeps_white=True),
     "hat": replace(_FIBRES, least=_MUCH, keeps_white=True),
     "skin": _SKIN,
     "neck": replace(_SKIN, amount="skin"),
-    "lips": Policy("skin", follows=1, below_skin=True),
+    "lips": Policy("skin", lighter=math.inf, follows=1, below_skin=True),
     "brows": _FACIAL_HAIR,
     "beard": replace(_FACIAL_HAIR, least=_MUCH),
     "irises": replace(_EYE, keeps_white=True),

@@ -94,7 +94,7 @@ class Portrait:
         shares["irises"], shares["teeth"] = shares["eyes"] * finer["irises"], shares["mouth"] * finer["teeth"]
         shares["whites"], shares["mouth"] = shares["eyes"] - shares["irises"], shares["mouth"] - shares["teeth"]
         # Lipstick covers the lips to their very rim.
-        rim = shares["skin"] * shares["lips"] / (shares["lips"] + 0.5 * (shares["lips"] + shares["skin"]) + 1e-9)
+        rim = shares["skin"] * shares["lips"] / (shares["lips"] + (shares["lips"] + shares["skin"]) / 4 + 1e-9)
         shares["skin"], shares["lips"] = shares["skin"] - rim, shares["lips"] + rim
         skin = nearest_mean(self.lab, shares["skin"] ** 4, scaled(size_of(self.lab), 0.25), 2)
         unlike = self.lab - resample(skin, size_of(self.lab))

@@ -108,12 +108,7 @@ class Rules:
     def _towards(self, part: str, ours: Sites, theirs: Sites, own: Tensor, beside: Tensor | float = 0.0) -> Treatment:
         """`own` serves as far as the reference lacks the part. At an amount of 0, the part stays as it is."""
         policy, lent = POLICIES[part], self._lent(part, ours, theirs)
-        start = own[0, LEVEL]
-        step = (theirs.mean[0] + beside - start).clamp(min=-policy.darker)
-        step = step.minimum(policy.lighter + DYE * theirs.mean[1:].norm())
-        if policy.below_skin and not self.as_one and self._skin:
-            step = step.minimum((self._skin.curves[0, LEVEL] - curves.SLIGHT - start).clamp(min=0))
-        taken = _between(ours, theirs, policy, (start + step).view(1, 1))
+        taken = _between(ours, theirs, policy, self._level(policy, ours, theirs, own[0, LEVEL], beside))
         if policy.white and not self.as_one:
             taken[:, GAIN:] = self._tinted(own, part, ours, part, 1.0)[:, GAIN:]
         amounts = torch.full_like(own, self.taking[part])
@@ -122,12 +117,23 @@ class Rules:
             amounts[:, TONE:] += (1 - self.taking[part]) * (1 - self.colourful)
         return Treatment(ours, curves.exposing(ours.mean).lerp(own.lerp(taken, lent), amounts), lent)
 
+    def _level(self, policy: Policy, ours: Sites, theirs: Sites, start: Tensor, beside: Tensor | float) -> Tensor:
+        """The mean tone that a part comes to: theirs, or as near to it from `start` as our picture holds."""
+        step = (theirs.mean[0] + beside - start).clamp(min=-policy.darker)
+        level = start + step.minimum(policy.lighter + DYE * theirs.mean[1:].norm())
+        if policy.below_skin and not self.as_one and (skin := self._skin):
+            level = level.minimum(skin.sites.mean_under(skin.curves)[0] + (ours.mean - skin.sites.mean)[0].clamp(min=0))
+        return level.view(1, 1)
+
     def _tinted(self, own: Tensor, part: str, ours: Sites, like: str, share: float) -> Tensor:
         """These curves, with the colour of their `like`: of its lightest for a white part, or else at our tone."""
         if POLICIES[part].white:
             before, after = self.content.brightest(part), self.lender.measured.brightest(like)
             # Teeth keep half of their own ivory, or they would look grey.
             wanted = (after + after.maximum(self.content.brightest(part, graded=False))) / 2
+            # They are blue or green only under a light that makes skin so.
+            if skin := _bare(self.lender.sites):
+                wanted = wanted.maximum(skin.mean[1:].clamp(max=0))
         else:
             before = ours.mean[None, 1:]
             after = wanted = _chroma_at(self.lender.sites[like].mean[None], own[:, [LEVEL]])

@@ -1,6 +1,7 @@
 """The instant engine on the real DINOv2."""
 
 import copy
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -303,6 +304,11 @@ class TestBatches:
     def test_other_counts_are_both_named(self, engine, astronaut):
         with pytest.raises(InputError, match="3 for content, 2 for reference"):
             engine.transfer(astronaut.expand(3, -1, -1, -1), astronaut.expand(2, -1, -1, -1))
+
+    def test_a_reference_is_measured_once(self, engine, astronaut, hopper, monkeypatch):
+        monkeypatch.setattr(Measured, "of", measuring := Mock(wraps=Measured.of))
+        engine.transfer(astronaut.expand(3, -1, -1, -1), hopper)
+        assert measuring.call_count == 3 + 1
 
     def test_a_reference_is_analysed_once(self, engine, hopper):
         seen, fresh = [], InstantEngine(engine.finder)

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from dgpst import Amounts, InputError, read_picture, write_picture
 from dgpst.cli import engines, main
 from dgpst.imaging.colour import from_lab, from_linear, to_lab, to_linear
+from dgpst.instant.grade import Grade
 from dgpst.instant.policy import Taking
 from dgpst.regions.landmarks import POINTS
 
@@ -76,6 +77,26 @@ class TestANaturalPerson:
         for name in ("hair", "clothes"):
             before, after = (to_lab(image)[:, :1][part(name) == 1] for image in (black, result))
             assert before.mean() + 4 < after.mean() < 45 and after.std() > 1.3 * before.std()
+
+    def test_white_clothes_turn_navy_evenly_and_keep_their_folds(self, engine, astronaut):
+        suit = exemplar_mask("astronaut", astronaut, "clothes")
+        white = astronaut.lerp(0.7 + 0.25 * astronaut.mean(1, keepdim=True), soft(suit))
+        navy = astronaut.lerp(white * torch.tensor([0.06, 0.1, 0.18]).view(3, 1, 1), soft(suit))
+        inside = F.avg_pool2d(suit, 21, 1, 10)[0, 0] > 0.999
+        before, after = (to_lab(x)[0][:, inside] for x in (white, engine.transfer(white, navy.flip(3))))
+        assert after[0].median() < 15 and after[2].quantile(0.9) < -5
+        assert torch.corrcoef(torch.stack([before[0], after[0]]))[0, 1] > 0.7
+
+    def test_lightened_hair_leaves_no_pale_band_at_the_hairline(self, engine, head, part):
+        dark, blond = head.lerp(head * 0.25, soft(part("hair"))), changed(head, part("hair"), 20, 0, 10)
+        lift = (to_lab(engine.transfer(dark, blond, only="hair")) - to_lab(dark))[:, :1]
+        near, far = (F.max_pool2d(part("skin"), 2 * reach + 1, 1, reach) for reach in (2, 14))
+        at_roots, beyond = (lift[(part("hair") * where) == 1].mean() for where in (near, 1 - far))
+        assert beyond > 20 and at_roots < 0.6 * beyond
+
+    def test_a_neutral_shine_on_the_references_skin_is_no_blue_cast(self, engine, head, spot):
+        shining = (head * 0.8).lerp(torch.tensor(0.97), (2 * spot(9, 10, 50, 280)).clamp(max=1))
+        assert Grade.of(engine.analyse(shining)).white[:, 2].min() > -1
 
     def test_the_neck_follows_its_own_face_and_not_the_references_shadow(self, engine, head, part):
         result = engine.transfer(head, changed(changed(head, part(*SKIN), -12, 5, 0), part("neck"), -30, 0, 0))
