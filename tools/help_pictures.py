@@ -1,4 +1,4 @@
-"""Makes the pictures of the README and the help pages, from the bundled portraits, on the real DINOv2."""
+"""Makes the pictures of the README, the help pages and the instant templates, on the real DINOv2."""
 
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from dgpst.regions.close_up import CloseUp
 
 ROOT = Path(__file__).parent.parent
 SIDE, GAP, CAPTION = 256, 6, 40
-PANEL = 300
+PANEL, THUMBNAIL, INSET = 300, 480, 125
 
 
 def drawn(picture: Tensor) -> Image.Image:
@@ -52,6 +52,38 @@ def front_page(engine: InstantEngine, astronaut: Tensor, hopper: Tensor, tanguy:
     sheet.save(ROOT / "docs/results.jpg", quality=88)
 
 
+def thumbnails(engine: InstantEngine, astronaut: Tensor, hopper: Tensor, tanguy: Tensor) -> None:
+    """Each shows its template's result, with the pair inset."""
+    first, second = engine.transfer(astronaut, hopper), engine.transfer(astronaut, tanguy)
+    hair = engine.transfer(astronaut, hopper, only="hair")
+    shown = {
+        "instant": (astronaut, hopper, first),
+        "instant_blend": (astronaut, tanguy, first.lerp(second, 0.5)),
+        "instant_regions": (astronaut, hopper, engine.transfer(hair, tanguy, Amounts(0.8), only="lips")),
+        "instant_shoot": (hopper, tanguy, engine.transfer(hopper, tanguy, take="grade")),
+        "instant_sweep": (astronaut, hopper, engine.transfer(astronaut, hopper, Amounts(0.5))),
+    }
+
+    def head(picture: Tensor, side: int, caption: str) -> Image.Image:
+        width = picture.shape[3]
+        square = drawn(picture).resize(
+            (side, side), Image.Resampling.LANCZOS, (0.12 * width, 0, 0.8 * width, 0.68 * width)
+        )
+        ImageDraw.Draw(square).text(
+            (5, side - 5), caption, "white", anchor="ls", font_size=14, stroke_width=2, stroke_fill="black"
+        )
+        return square
+
+    for name, (content, reference, result) in shown.items():
+        sheet, left = head(result, THUMBNAIL, "Result"), THUMBNAIL - INSET
+        sheet.paste(head(content, INSET, "Content"), (left, left - INSET))
+        sheet.paste(head(reference, INSET, "Reference"), (left, left))
+        if name == "instant":
+            ImageDraw.Draw(sheet).rectangle((0, 372, 250, 440), "#0b8ce9")
+            ImageDraw.Draw(sheet).text((125, 406), "Start here", "white", anchor="mm", font_size=42)
+        sheet.save(ROOT / f"workflows/{name}.jpg", quality=85)
+
+
 def strip(name: str, panels: dict[str, Tensor]) -> None:
     """The captions are large, because the side panel shows the strip at under half its size."""
     sheet = Image.new("RGB", (len(panels) * (SIDE + GAP) - GAP, SIDE + CAPTION), "#222")
@@ -72,6 +104,7 @@ def main() -> None:
     astronaut, hopper, tanguy = (read_picture(ROOT / f"pictures/dgpst_{name}").pixels for name in names)
     engine = InstantEngine.load(device="cpu")
     front_page(engine, astronaut, hopper, tanguy)
+    thumbnails(engine, astronaut, hopper, tanguy)
     styled, pair = engine.transfer(astronaut, hopper), {"Before": fitted(astronaut), "Reference": fitted(hopper)}
     strip("instant", pair | {"After": fitted(styled)})
 

@@ -22,7 +22,7 @@ FEATURE, LID, OUTLINE = 0.18, 0.15, 0.03
 """Reaches, in spans: of a cheek and of the muzzle; of a lid; and of the lips' rim."""
 LIT = 1.6
 """How far from the nose the face's light reaches."""
-HARDEST = 35.0
+HARDEST = 40.0
 """The most that light changes a tone."""
 DARKENING, CONTOUR = 0.5, 8.0
 """Blush darkens by this much as it reddens. So many steps more are contour, and the rest is the face's shape."""

@@ -40,8 +40,8 @@ class Measured:
             counted[:, [PAINTED.index(part)]] *= (1 - 8 * near).clamp(min=0.1)
         if pattern := face and face.landmarks and Pattern.of(portrait, tones, face.landmarks, mask):
             counted[:, [PAINTED.index("skin")]] *= pattern.bare
-            layer = portrait.share(*(part for part in PAINTED if POLICIES[part].layer == "skin"))
-            plain = tones - pattern.drawn * layer
+            lit = tones.new_tensor([policy.lit for policy in POLICIES.values()])
+            plain = tones - pattern.drawn * (lit.T @ shares.flatten(2)).view(tones.shape)
         return cls(portrait, tones, pattern, counted, portrait.cell_sums(counted, curves.moments(plain)))
 
     def sites(self, mask: Tensor | None = None, as_one: bool = False) -> dict[str, Sites]:

@@ -50,9 +50,8 @@ class Painter:
             face, neck = (mean(self._patterns, self._rules.content.of_part(one))[..., 0] for one in ("skin", "neck"))
             before, after = (face - neck).chunk(2, dim=1)
             new = new + self._rules.taking["shading"] * (after - before)
-        if POLICIES[part].white:
-            own[:, 1:] = new[:, 1:] = 0
-        return own, new
+        lit = own.new_tensor(POLICIES[part].lit)[:, None]
+        return own * lit, new * lit
 
     def _rooted(self, found: Tensor, part: str, tones: Tensor, places: Tensor) -> Tensor:
         """Or the shade along a hairline would turn to a pale band, and that between locks to fog."""

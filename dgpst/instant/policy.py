@@ -29,7 +29,9 @@ class Policy:
     alike: float = 1.0
     """Its colour varies from place to place as the reference's does, if their features are more alike than this."""
     below_skin: bool = False
-    """It is not made lighter than the skin around it."""
+    """It is made hardly lighter than the skin around it."""
+    sheltered: bool = False
+    """Of the face's light it takes the share that it follows, and no colour, so that two eyes stay a pair."""
     keeps_white: bool = False
     """What is white in it stays so: a collar, a catchlight."""
     has_roots: bool = False
@@ -43,18 +45,25 @@ class Policy:
     called: str | None = None
     """In messages."""
 
+    @property
+    def lit(self) -> tuple[float, float, float]:
+        """Its share of each channel of the face's pattern."""
+        if self.layer != "skin":
+            return 0.0, 0.0, 0.0
+        return (self.follows, 0.0, 0.0) if self.sheltered else (1.0, 1.0, 1.0)
+
 
 _PARTLY, _MUCH = 0.4, 0.15
 _FIBRES = Policy("worn", steepest=2.2)
 _FEATURE = Policy("skin", follows=_PARTLY)
 _FACIAL_HAIR = Policy("skin", lighter=0, darker=30, follows=1 - _PARTLY, like="hair", below_skin=True)
-_EYE = replace(_FEATURE, flattest=1, least=0.001, called="eyes")
-_WHITE = replace(_EYE, lighter=10, darker=10, white=True, amount="skin")
+_EYE = replace(_FEATURE, lighter=10, flattest=1, least=0.001, sheltered=True, called="eyes")
+_WHITE = replace(_EYE, darker=10, white=True, amount="skin")
 _SKIN = Policy("skin", lighter=60, darker=40, flattest=0.75, alike=0.81, called="skin")
 POLICIES = {
-    "background": Policy("backdrop", lighter=math.inf, flattest=0.6, alike=0.5),
+    "background": Policy("backdrop", lighter=math.inf, flattest=0.6, alike=_PARTLY),
     "hair": replace(_FIBRES, layer="hair", darker=55, follows=_PARTLY, least=_MUCH, alike=0.55, has_roots=True),
-    "clothes": replace(_FIBRES, alike=0.4, keeps_white=True),
+    "clothes": replace(_FIBRES, alike=_PARTLY, keeps_white=True),
     "hat": replace(_FIBRES, least=_MUCH, keeps_white=True),
     "skin": _SKIN,
     "neck": replace(_SKIN, amount="skin"),

@@ -122,7 +122,8 @@ class Rules:
         step = (theirs.mean[0] + beside - start).clamp(min=-policy.darker)
         level = start + step.minimum(policy.lighter + DYE * theirs.mean[1:].norm())
         if policy.below_skin and not self.as_one and (skin := self._skin):
-            level = level.minimum(skin.sites.mean_under(skin.curves)[0] + (ours.mean - skin.sites.mean)[0].clamp(min=0))
+            above = (ours.mean - skin.sites.mean)[0].clamp(min=curves.SLIGHT)
+            level = level.minimum(skin.sites.mean_under(skin.curves)[0] + above)
         return level.view(1, 1)
 
     def _tinted(self, own: Tensor, part: str, ours: Sites, like: str, share: float) -> Tensor:

@@ -7,7 +7,7 @@ for colour. Around middle grey, one step is one of Lab.
 import torch
 from torch import Tensor
 
-BELOW_BLACK, ABOVE_WHITE = 3.0, 15.0
+BELOW_BLACK, ABOVE_WHITE = 2.5, 12.0
 """Where the scale ends, in lightness. Nearer ends would hold black and white more firmly, and amplify their noise."""
 _WHOLE = 100 + BELOW_BLACK + ABOVE_WHITE
 _UNIT = _WHOLE / 4
