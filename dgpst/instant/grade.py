@@ -100,9 +100,10 @@ class Regrade:
         fields = new.balance() / own.balance(), exposure, black, black * 0
         ends = cls(own, new, 1.0, *(field[..., None] for field in fields))
         now = ends(from_lab(own.skin)[..., None])
-        left, exposed = new.skin[..., None] - now, own.skin[:, :1, None] * ends.exposure
+        left = new.skin[..., None] - now
         alike = 1 / (1 + (left.norm(dim=1, keepdim=True) / UNLIKE) ** 4)
-        light = (exposed - now[:, :1]).clamp(max=0).lerp(SKIN_LIGHT * left[:, :1], alike)
+        # A dark complexion is not lightened for the sake of a pale one.
+        light = (own.skin[..., None] - now)[:, :1].clamp(max=0).lerp(SKIN_LIGHT * left[:, :1], alike**2)
         chroma = left[:, 1:] * SKIN_COLOUR * alike * own.colourful * new.colourful
         return replace(ends, amount=amount, middle=torch.cat([light, chroma], dim=1) * own.has_skin * new.has_skin)
 

@@ -56,7 +56,7 @@ class Policy:
 _PARTLY, _MUCH = 0.4, 0.15
 _FIBRES = Policy("worn", steepest=2.2)
 _FEATURE = Policy("skin", follows=_PARTLY)
-_FACIAL_HAIR = Policy("skin", lighter=0, darker=30, follows=1 - _PARTLY, like="hair", below_skin=True)
+_FACIAL_HAIR = Policy("skin", lighter=3, darker=30, follows=1 - _PARTLY, like="hair", below_skin=True)
 _EYE = replace(_FEATURE, lighter=10, flattest=1, least=0.001, sheltered=True, called="eyes")
 _WHITE = replace(_EYE, darker=10, white=True, amount="skin")
 _SKIN = Policy("skin", lighter=60, darker=40, flattest=0.75, alike=0.81, called="skin")

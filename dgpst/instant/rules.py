@@ -19,8 +19,8 @@ TINTING = 0.8
 """What takes only a tint takes this much of it, and is grey for the rest."""
 BESIDE_SKIN = 0.6
 """How far the tone of what follows the skin depends on the complexion around it."""
-DYE = 0.6
-"""Fog is grey, so a part may get lighter by this much more for each step of its new chroma."""
+DYED = 30.0
+"""Fog is grey, so a part that takes this much chroma may get twice as much lighter."""
 ENOUGH = 0.4
 """The reference has a part if it shows this share as much of it as the content does."""
 
@@ -120,7 +120,7 @@ class Rules:
     def _level(self, policy: Policy, ours: Sites, theirs: Sites, start: Tensor, beside: Tensor | float) -> Tensor:
         """The mean tone that a part comes to: theirs, or as near to it from `start` as our picture holds."""
         step = (theirs.mean[0] + beside - start).clamp(min=-policy.darker)
-        level = start + step.minimum(policy.lighter + DYE * theirs.mean[1:].norm())
+        level = start + step.minimum(policy.lighter * (1 + theirs.mean[1:].norm() / DYED))
         if policy.below_skin and not self.as_one and (skin := self._skin):
             above = (ours.mean - skin.sites.mean)[0].clamp(min=curves.SLIGHT)
             level = level.minimum(skin.sites.mean_under(skin.curves)[0] + above)
