@@ -21,8 +21,8 @@ BESIDE_SKIN = 0.6
 """How far the tone of what follows the skin depends on the complexion around it."""
 DYED = 30.0
 """Fog is grey, so a part that takes this much chroma may get twice as much lighter."""
-ENOUGH = 0.4
-"""The reference has a part if it shows this share as much of it as the content does."""
+ENOUGH, IF_ASKED = 0.4, 0.002
+"""The reference has a part if it shows this share as much as the content; or, under a mask, this share of its face."""
 
 
 @dataclass(frozen=True)
@@ -148,7 +148,7 @@ class Rules:
         our_face, their_face = self._faces
         least, rim = POLICIES[part].least, self.lender.grazed[part]
         if least < 1:
-            least = min(least, ENOUGH * ours.area / our_face, Policy.least if self.asked else 1)
+            least = min(least, ENOUGH * ours.area / our_face, IF_ASKED if self.asked else 1)
         return min(1.0, max(0.0, theirs.area - rim) / max(their_face * least - rim, rim)) ** 2
 
     @cached_property
