@@ -43,5 +43,5 @@ def _on_grid(one: Treatment, content: Portrait) -> Tensor:
     cells = weighted.new_zeros(len(content.descriptors), weighted.shape[1])
     cells[one.sites.cells] = weighted
     grid = cells.T.unflatten(1, content.grid)[None]
-    grid = grid + box(grid, 1) + 1e-3 * (weighted.sum(0) / one.sites.mass.sum())[:, None, None]
+    grid = grid + box(grid, 1) + 1e-3 * (weighted.sum(0) / one.sites.area)[:, None, None]
     return (grid[:, :-1] / grid[:, -1:]).contiguous()

@@ -110,13 +110,17 @@ class Regrade:
     @property
     def saturation(self) -> Tensor:
         """How much of its own colour a picture keeps: none under a grey or toned look."""
-        return 1 + self.amount * (((self.new.colourful + 1e-3) / (self.own.colourful + 1e-3)).clamp(max=1) - 1)
+        return 1 + self.amount * (self._full_saturation - 1)
+
+    @property
+    def _full_saturation(self) -> Tensor:
+        return ((self.new.colourful + 1e-3) / (self.own.colourful + 1e-3)).clamp(max=1)
 
     def __call__(self, rgb: Tensor) -> Tensor:
         """The Lab that these colours come to. Their second axis is the channels."""
         own, new, flat = self.own, self.new, rgb.flatten(2)
         lab = to_lab(flat * self.balance)
-        light, kept = lab[:, :1], replace(self, amount=1.0).saturation
+        light, kept = lab[:, :1], self._full_saturation
         lab = torch.cat([light * self.exposure, kept * (lab[:, 1:] - own.toning(light))], dim=1)
         skin = own.skin[0, 0].clamp(MOST_LIFT, 100 - MOST_LIFT)
         middle = (light * (100 - light) / (skin * (100 - skin))).clamp_(0, 1)

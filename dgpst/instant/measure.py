@@ -62,5 +62,5 @@ class Measured:
         weights = self.of_part(part) * (self.portrait.lab[:, :1] / 100) ** 8 + 1e-20
         return mean((self.tones if graded else to_tones(self.portrait.lab))[:, 1:], weights / weights.sum()).flatten(1)
 
-    def of_part(self, *parts: str) -> Tensor:
-        return self.counted[:, [PAINTED.index(part) for part in parts]].sum(1, keepdim=True)
+    def of_part(self, part: str) -> Tensor:
+        return self.counted[:, [PAINTED.index(part)]]

@@ -1,4 +1,4 @@
-"""The space that parts are painted in. Adding to a tone is like light or dye: black stays dark, and nothing clips.
+"""The space that parts are painted in. Adding to a tone is like light or dye: black stays dark, and white light.
 
 The first channel is the logit of lightness. The other two are Lab's chroma, over the room that this lightness has
 for colour. Around middle grey, one step is one of Lab.

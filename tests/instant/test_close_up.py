@@ -34,7 +34,9 @@ def test_a_small_face_gets_more_pixels_and_keeps_its_hair(close_up, astronaut):
 def test_a_large_face_or_none_leaves_the_picture_whole(close_up, hopper, astronaut):
     for image in (hopper, torch.full((1, 3, 90, 120), 0.5), torch.cat([astronaut, resize(hopper, (512, 512))])):
         found = close_up(image)
-        assert found.cut(image) is image and cie76(found.finish(image, image / 2), image / 2).mean() < 1
+        result = found.finish(image, image / 2)
+        assert found.cut(image) is image and torch.equal(result, finish(image, image / 2, cover=found._cover))
+        assert cie76(result, image / 2).mean() < 1
 
 
 def test_dark_hair_on_a_dark_backdrop_that_turns_light_gets_no_glow(engine, close_up, astronaut):
