@@ -94,14 +94,21 @@ def applied(curves: Tensor, tones: Tensor) -> Tensor:
     """Both have their numbers on axis 1."""
     pivot, level, contrast, gain, shift, tint, neutral = curves.split([1, 1, 1, 1, 2, 2, 1], dim=1)
     tone, chroma = tones[:, :1], tones[:, 1:]
-    chroma = gain * chroma + shift + tint * USUAL * ((tone - neutral) / USUAL).tanh()
-    return torch.cat([level + _bent(tone - pivot, contrast, level - pivot), chroma], dim=1)
+    after = level + _bent(tone - pivot, contrast, level - pivot)
+    # The shine on a darkened part has far more room for colour than it has colour.
+    shine = (steps_at(level) / steps_at(after.maximum(level))).clamp(max=1) ** ((pivot - level) / USUAL).clamp(0, 0.5)
+    return torch.cat([after, (gain * chroma + shift + tinting(tint, tone - neutral)) * shine], dim=1)
+
+
+def tinting(tint: Tensor, above: Tensor) -> Tensor:
+    """The chroma that a tint adds so far above its neutral tone."""
+    return tint * USUAL * (above / USUAL).tanh()
 
 
 def _bent(above: Tensor, contrast: Tensor, lightening: Tensor) -> Tensor:
     """What lies far from a part's mean changes less: lashes stay dark, and shine neither burns out nor turns grey."""
     above, lift = contrast * above, lightening.clamp(min=0)
     of_dark = (lift + 2 * USUAL * (1 - contrast).clamp(min=0)).clamp(max=USUAL)
-    shed = torch.where(above > 0, lightening.clamp(min=-USUAL / 2), of_dark)
+    shed = torch.where(above > 0, lightening.maximum(-lightening.clamp(min=-USUAL) / 3), of_dark)
     far = above.square()
     return above - shed * far / (far + (lift + USUAL) ** 2)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..imaging.images import at_places, size_of
 from ..regions.landmarks import Landmarks
-from .curves import SLIGHT, clear
+from .curves import SLIGHT, USUAL, clear
 from .face_frame import FaceFrame, bell, mean
 from .policy import Taking
 from .portrait import Portrait
@@ -49,7 +49,7 @@ class Pattern:
     bare: Tensor
     """The skin that has neither eye shadow nor the shade of hair on it."""
     rest: Tensor
-    """The tones that the shapes leave unexplained, times how clearly skin shows there; and that weight."""
+    """What the shapes leave unexplained, as light and its chroma, times how clearly skin shows; and that weight."""
 
     @classmethod
     def of(cls, portrait: Portrait, tones: Tensor, marks: Landmarks, mask: Tensor | None) -> "Pattern":
@@ -73,8 +73,10 @@ class Pattern:
         rim = 4 * mouth * (1 - mouth)
         outline, rim_seen = frame.fitted(rim, rest, lips := share("lips") ** 2 * shown)
         rim = (rim - mean(rim, lips)) * share("lips")
-        rest = F.pad(rest - mean(rest, shown * bare), (0, 0, 0, 0, 0, 1), value=1) * shown * clear_of("glasses")
-        # Creases and lashes are the person's own.
+        tone, chroma = (rest - mean(rest, shown * bare)).split([1, 2], dim=1)
+        # Creases and lashes are the person's own. They are blurred as light, or a black lash would turn to soot.
+        light = (tone / USUAL).exp()
+        rest = torch.cat([light, light * chroma, torch.ones_like(light)], dim=1) * shown * clear_of("glasses")
         rest = frame.blurred(rest, OUTLINE / 2)
         together = torch.cat([shapes, rim], dim=1), torch.cat([amounts, outline]), torch.cat([seen, rim_seen])
         return cls(marks, *together, lids * share("skin"), bare, rest)
@@ -84,9 +86,14 @@ class Pattern:
         """As tones of the skin's layer."""
         return _drawn(self.shapes, self.amounts)
 
-    def towards(self, other: "Pattern", taking: Taking, takes_light: bool) -> Tensor:
-        """Six channels: its own tones, and then those with what is taken of the other's in their place."""
-        change, (own_side, side) = other.amounts - self.amounts, (x.amounts[_SIDE] for x in (self, other))
+    def towards(self, other: "Pattern", taking: Taking, takes_light: bool, kept: float) -> Tensor:
+        """Six channels: its own tones, and then those with what is taken of the other's in their place.
+
+        What is not replaced of its own colours is `kept` by this share.
+        """
+        fading = self.amounts.new_tensor([1, kept, kept])
+        left = self.amounts * fading
+        change, (own_side, side) = other.amounts - left, (x.amounts[_SIDE] for x in (self, other))
         # The reference is mirrored if we are clearly lit from the other side: by degrees, so that like pictures agree.
         against = -own_side @ F.normalize(side, dim=0) / (MIRRORED_AT * side.norm() + 1e-3).clamp(max=SLIGHT)
         change[_SIDE] -= 2 * side * (4 * (against - 1)).clamp(0, 1)
@@ -94,27 +101,29 @@ class Pattern:
         # Faint colours from side to side are those of the skin, and not of gels.
         change[_SIDE, 1:] *= clear(change[_SIDE, 1:])
         # Blush is red, and only our own can be taken off. Any other colour would be a grey or sallow patch.
-        red = change[_CHEEKS, 1].maximum(-self.amounts[_CHEEKS, 1].clamp(min=0) - SLIGHT / 2)
+        red = change[_CHEEKS, 1].maximum(-left[_CHEEKS, 1].clamp(min=0) - SLIGHT / 2)
         change[_CHEEKS, 1:] = torch.stack([red, change[_CHEEKS, 2].clamp(-red.abs(), red.abs())], dim=1)
         blush = -DARKENING * change[_CHEEKS, 1]
         change[_CHEEKS, 0] = blush + _within(change[_CHEEKS, 0] - blush, CONTOUR)
         light, cheeks, lips = (_drawn(self.shapes[:, some], change[some]) for some in (_LIGHT, _CHEEKS, _LIPS))
-        own_lids, lids = self._shadow(other).chunk(2, dim=1)
+        own_lids, lids = self._shadow(other, fading).chunk(2, dim=1)
         taken = takes_light * taking["shading"] * _within(light, HARDEST)
         taken += taking["cheeks"] * cheeks + taking["lips"] * lips + taking["lids"] * lids
-        return torch.cat([own := self.drawn + own_lids, own + taken], dim=1)
+        return torch.cat([own := self.drawn + own_lids, own * fading[:, None, None] + taken], dim=1)
 
-    def _shadow(self, other: "Pattern") -> Tensor:
+    def _shadow(self, other: "Pattern", fading: Tensor) -> Tensor:
         """Our lids' tones, and the change to their twins'. Make-up is the same on both, so they are averaged."""
         rows, columns = (places := (self.lids[0, 0] > 1e-3).nonzero()).T
 
         def read(face: Pattern) -> tuple[Tensor, Tensor]:
             twins = (self.marks.twins(places + 0.5, way) for way in (face.marks, face.marks.mirrored()))
             both = torch.stack([at_places(face.rest, there) * trust for there, trust in twins]).sum(0)
-            return both[:, :3] / both[:, 3:].clamp(min=1e-6), both[:, 3:]
+            light, chroma, weight = both.split([1, 2, 1], dim=1)
+            light = light + 1e-6
+            return torch.cat([USUAL * (light / (weight + 1e-6)).log(), chroma / light], dim=1), weight
 
         (ours, own_weight), (theirs, weight) = read(self), read(other)
-        change = theirs - ours
+        change = theirs - ours * fading[:, None]
         change[:, 0] -= change[:, 0].clamp(min=0) * (1 - LIGHTER_LIDS)
         shown = (4 * weight.minimum(own_weight)).clamp(max=1) * self.lids[0, 0, rows, columns]
         # Bare lids differ a little too, but only in their shape.

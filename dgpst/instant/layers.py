@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..imaging.combing import strands_at
 from ..imaging.images import resample, scaled, size_of
 from ..imaging.smoothing import box, nearest_mean
 from ..regions.matte import matte, unmixed
@@ -16,6 +17,11 @@ DOUBT = 4
 """How far a border between layers may be misplaced, in pixels of the regions."""
 COLOUR_NOISE, TEXTURE = 0.09, 3.0
 """How far a layer's RGB strays from its mean nearby: at least this, and by this many times its variance there."""
+LEAST_SHARE = 0.002
+"""Of a pixel."""
+GRAIN = 0.03
+"""In RGB. In the shadows, detail as faint as this is the noise of a camera or a JPEG."""
+_HAIR = LAYERS.index("hair")
 _LAYER_OF = [LAYERS.index(policy.layer) for policy in POLICIES.values()]
 
 
@@ -44,8 +50,15 @@ class Layers:
         likely, noise = resample(likely, size), resample(noise, size)
         figure = pixels + alphas[0] * ((likely * near[1:]).sum(0) - near[0])
         alphas[1:] = cover * _by_colour(within, likely, near[1:], noise, figure)
+        alphas = _by_strands(alphas, near, pixels)
         rest = (pixels - (alphas * near).sum(0)) / alphas.square().sum(0)
         return cls(alphas, near.addcmul_(alphas, rest), parts / layers[_LAYER_OF].transpose(0, 1))
+
+    def without_grain(self, part: str) -> Tensor:
+        """The colours of its layer."""
+        colours = self.colours[[_LAYER_OF[PAINTED.index(part)]]]
+        grain = GRAIN * (1 - colours).square()
+        return box(colours, DOUBT).clamp_(colours - grain, colours + grain)
 
     def of_part(self, part: str) -> tuple[Tensor, Tensor]:
         """Its share of each pixel, and the colours of its layer."""
@@ -74,3 +87,18 @@ def _by_colour(alphas: Tensor, likely: Tensor, colours: Tensor, noise: Tensor, p
     rest = pixels - (alphas * colours).sum(0)
     alphas = (alphas + likely * (apart * rest).sum(1, keepdim=True) / (spread + noise)).clamp_(min=0)
     return alphas / alphas.sum(0)
+
+
+def _by_strands(alphas: Tensor, colours: Tensor, pixels: Tensor) -> Tensor:
+    """Where colour leaves the hair's border soft, it is drawn in the picture's own strands, or it looks airbrushed."""
+    hair = alphas[_HAIR]
+    rows, columns = (places := ((hair[0] - 0.5).abs() < 0.5 - LEAST_SHARE).nonzero()).T
+    mixed, colours = alphas[..., rows, columns], colours[..., rows, columns]
+    apart = (colours[_HAIR] - (mixed * colours).sum(0)) / (1 - mixed[_HAIR])
+    # Unless hair is clearly the lighter of the two, its strands are the dark ones.
+    way = (2 * (apart.mean(0) / COLOUR_NOISE - 1)).tanh()
+    unsure = torch.exp(-apart.square().sum(0) / (TEXTURE * COLOUR_NOISE) ** 2)
+    strands = strands_at(places + 0.5, pixels.mean(1, keepdim=True), hair[None])
+    mixed[_HAIR] *= (2 * unsure * way * strands).exp()
+    alphas[..., rows, columns] = mixed / mixed.sum(0)
+    return alphas

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from ..imaging.smoothing import box
+from ..imaging.images import scaled, size_of
+from ..imaging.smoothing import box, nearest_mean
 from ..regions.faces import Face
 from . import curves
 from .face import Pattern
@@ -16,6 +17,8 @@ from .transport import Sites
 
 STRANDS = 10
 """Loose strands lie this far out in the backdrop, in pixels of the regions."""
+PATCHES = 24
+"""So many fit across a face. Finer colour is texture: freckles, pores, single strands."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class Measured:
     portrait: Portrait
     tones: Tensor
     pattern: Pattern | None
+    plain: Tensor
+    """The tones without the pattern."""
     counted: Tensor
     """For each of PAINTED, the pixels that are mostly of it."""
     sums: Tensor
@@ -42,7 +47,7 @@ class Measured:
             counted[:, [PAINTED.index("skin")]] *= pattern.bare
             lit = tones.new_tensor([policy.lit for policy in POLICIES.values()])
             plain = tones - pattern.drawn * (lit.T @ shares.flatten(2)).view(tones.shape)
-        return cls(portrait, tones, pattern, counted, portrait.cell_sums(counted, curves.moments(plain)))
+        return cls(portrait, tones, pattern, plain, counted, portrait.cell_sums(counted, curves.moments(plain)))
 
     def sites(self, mask: Tensor | None = None, as_one: bool = False) -> dict[str, Sites]:
         """Of the parts that `mask` shows. With `as_one`, each has those of them all."""
@@ -56,6 +61,20 @@ class Measured:
             return dict.fromkeys(PAINTED, whole) if whole else {}
         found = zip(PAINTED, (Sites.of(self.portrait, own) for own in sums), strict=True)
         return {part: sites for part, sites in found if sites}
+
+    def patches(self, part: str, usual: Sites) -> Tensor:
+        """On a coarser grid, how the part's chroma strays broadly from what those sites have at the same tone."""
+        line = curves.Colours.of(usual.sums.sum(0, keepdim=True))
+        tint = curves.tinting(line.tint[..., None, None], self.plain[:, :1] - line.light)
+        stray = self.plain[:, 1:] - line.chroma[..., None, None] - tint
+        grid = scaled(size_of(stray), min(1, PATCHES / self.portrait.face_side))
+        # The lids' colour is taken off with the pattern.
+        weights = (self.portrait.share(part) - (self.pattern.lids if self.pattern else 0)).clamp(min=0) ** 4
+        return nearest_mean(stray, weights * self.portrait.visible(), grid, 1)
+
+    def colour(self, part: str) -> Tensor:
+        """Its mean Lab before any grade."""
+        return mean(self.portrait.lab, self.of_part(part)).flatten()
 
     def brightest(self, part: str, graded: bool = True) -> Tensor:
         """The chroma of its lightest pixels, as a row."""

@@ -26,14 +26,18 @@ class Painter:
     def __init__(self, graded: Regrade, rules: Rules, mask: Tensor | None) -> None:
         self._graded, self._rules, self._patterns = graded, rules, rules.patterns(mask)
         self.decided = rules.treatments(mask)
+        self._patches = {part: rules.patches(part) for part in self.decided}
         self._fields = {part: fields.spread(one, rules.content, part) for part, one in self.decided.items()}
 
-    def __call__(self, part: str, colours: Tensor, places: Tensor) -> Tensor:
-        inside, kept = colours.clamp(0, 1), self._graded.saturation
+    def __call__(self, part: str, colours: Tensor, plain: Tensor, places: Tensor) -> Tensor:
+        """`plain` is what is painted of the colours. The rest of them gets no stronger."""
+        inside, kept = plain.clamp(0, 1), self._graded.saturation
         own, new = self._pattern(part, places)
         tones = to_tones(self._graded(inside)) - own
         if part in self.decided:
             found = fields.read(self._fields[part], self._rules.content, places)
+            if (patches := self._patches[part]) is not None:
+                tones[:, 1:] -= fields.read(patches, self._rules.content, places)
             if POLICIES[part].has_roots:
                 found = self._rooted(found, part, tones, places)
             tones, kept = self._under(found, part, tones), kept * found[:, [GAIN]]
@@ -56,7 +60,7 @@ class Painter:
     def _rooted(self, found: Tensor, part: str, tones: Tensor, places: Tensor) -> Tensor:
         """Or the shade along a hairline would turn to a pale band, and that between locks to fog."""
         portrait, found = self._rules.content.portrait, found.expand(-1, -1, len(places)).clone()
-        reach = round(ROOTS * portrait.face_cells() ** 0.5 * portrait.cell)
+        reach = round(ROOTS * portrait.face_side)
         near = at_places(box(box(portrait.share("skin"), reach), reach), places)[:, 0]
         beyond_skin = found[:, LEVEL] - found[:, PIVOT]
         if skin := self.decided.get("skin"):
@@ -70,5 +74,6 @@ class Painter:
         if POLICIES[part].keeps_white and not self._rules.as_one:
             lighter = ((tones[:, :1] - self.decided[part].sites.usual) / COLLAR).clamp_(min=0)
             white = torch.exp(-tones[:, 1:].square().sum(1, keepdim=True) / (COLLAR / 2) ** 2)
-            after[:, 1:] = after[:, 1:].lerp(tones[:, 1:], white * (1 - torch.exp(-(lighter**4))))
+            held = torch.cat([tones[:, :1].maximum(after[:, :1]), tones[:, 1:]], dim=1)
+            after = after.lerp(held, white * (1 - torch.exp(-(lighter**4))))
         return after

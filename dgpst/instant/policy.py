@@ -34,8 +34,12 @@ class Policy:
     """Of the face's light it takes the share that it follows, and no colour, so that two eyes stay a pair."""
     keeps_white: bool = False
     """What is white in it stays so: a collar, a catchlight."""
+    keeps_grain: bool = False
+    """However much it is lightened, its noise gets no stronger."""
     has_roots: bool = False
     """Beside the skin and in its depths, it is lightened no more than the skin is."""
+    evens_with: str | None = None
+    """Its patches of colour give way to this part's usual colour."""
     like: str | None = None
     """If the reference lacks it, it takes this part's tint."""
     white: bool = False
@@ -53,16 +57,19 @@ class Policy:
         return (self.follows, 0.0, 0.0) if self.sheltered else (1.0, 1.0, 1.0)
 
 
-_PARTLY, _MUCH = 0.4, 0.15
+_MOSTLY, _PARTLY, _MUCH = 0.8, 0.4, 0.15
 _FIBRES = Policy("worn", steepest=2.2)
+_HAIR = replace(_FIBRES, layer="hair", alike=_MOSTLY, has_roots=True, evens_with="hair")
 _FEATURE = Policy("skin", follows=_PARTLY)
 _FACIAL_HAIR = Policy("skin", lighter=3, darker=30, follows=1 - _PARTLY, like="hair", below_skin=True)
 _EYE = replace(_FEATURE, lighter=10, flattest=1, least=0.001, sheltered=True, called="eyes")
-_WHITE = replace(_EYE, darker=10, white=True, amount="skin")
-_SKIN = Policy("skin", lighter=60, darker=40, flattest=0.75, alike=0.81, called="skin")
+_WHITE = replace(_EYE, darker=10, follows=1 - _PARTLY, white=True, amount="skin")
+_SKIN = Policy(
+    "skin", lighter=60, darker=40, flattest=_MOSTLY, steepest=1.1, alike=_MOSTLY, evens_with="skin", called="skin"
+)
 POLICIES = {
-    "background": Policy("backdrop", lighter=math.inf, flattest=0.6, alike=_PARTLY),
-    "hair": replace(_FIBRES, layer="hair", darker=55, follows=_PARTLY, least=_MUCH, alike=0.55, has_roots=True),
+    "background": Policy("backdrop", lighter=math.inf, flattest=0.6, alike=0.5, keeps_grain=True),
+    "hair": replace(_HAIR, darker=55, follows=_PARTLY, least=_MUCH),
     "clothes": replace(_FIBRES, alike=_PARTLY, keeps_white=True),
     "hat": replace(_FIBRES, least=_MUCH, keeps_white=True),
     "skin": _SKIN,

@@ -149,6 +149,11 @@ class Portrait:
     def face_cells(self) -> float:
         return float(self.area(self.regions[:, FACE]).sum())
 
+    @cached_property
+    def face_side(self) -> float:
+        """In pixels."""
+        return max(1.0, self.face_cells()) ** 0.5 * self.cell
+
     def cell_sums(self, weights: Tensor, values: Tensor) -> Tensor:
         """(weights' channels, cells, values' channels): each weighted sum over a cell, as a share of its area."""
         cell = self.cell

@@ -62,7 +62,26 @@ class Rules:
             return None
         if theirs is None or self.as_one:
             return ours.drawn.repeat(1, 2, 1, 1)
-        return ours.towards(theirs, self.taking, self.content.portrait.selects_face(mask))
+        takes_light = self.content.portrait.selects_face(mask)
+        return ours.towards(theirs, self.taking, takes_light, 1 - self._evening.get("skin", 0.0))
+
+    def patches(self, part: str) -> Tensor | None:
+        """The chroma to take off a part before its curves. What passes in its own colour is a blotch in another."""
+        main = POLICIES[part].evens_with
+        if main is None or not self._evening.get(main):
+            return None
+        return self._evening[main] * self.content.patches(part, self._everything[main])
+
+    @cached_property
+    def _evening(self) -> dict[str, float]:
+        """How far each part's own patches give way: as far as its colour changes, and is not matched place by place."""
+        found = {}
+        for part, ours in self._everything.items():
+            if POLICIES[part].evens_with == part and (theirs := self.lender.sites.get(part)) and not self.as_one:
+                changed = float(curves.clear(self.lender.measured.colour(part) - self.content.colour(part)))
+                unmatched = 1 - ours.resembles(theirs, POLICIES[part].alike)
+                found[part] = self.taking[part] * self._lent(part, ours, theirs) * changed * unmatched
+        return found
 
     @cached_property
     def _everything(self) -> dict[str, Sites]:
@@ -89,8 +108,7 @@ class Rules:
         if skin and part == "neck":
             # It takes the face's step, from whatever tone it has, and evens out with it.
             found = skin.sites.average(skin.curves)
-            found[[PIVOT, LEVEL]] += (apart := ours.mean - skin.sites.mean)[0]
-            found[SHIFT] -= (1 - found[GAIN]) * found[GAIN] * apart[1:]
+            found[[PIVOT, LEVEL]] += ours.mean[0] - skin.sites.mean[0]
             return Treatment(ours, found[None], skin.lent)
 
         def beside(before: Sites | None) -> Tensor | float:

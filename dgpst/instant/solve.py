@@ -12,7 +12,7 @@ from ..imaging.images import product, resample, size_of
 from ..imaging.smoothing import fill
 from .exposure import brightened, gain_towards, highlights
 from .grade import Grade, Regrade
-from .layers import Layers
+from .layers import LEAST_SHARE, Layers
 from .lender import Lender
 from .measure import Measured
 from .painter import Painter
@@ -21,8 +21,6 @@ from .policy import POLICIES, Taking
 from .portrait import Portrait
 from .rules import Rules
 
-LEAST_SHARE = 0.002
-"""Of a pixel."""
 LEAST_LENT = 0.05
 
 
@@ -81,9 +79,11 @@ def _painted(pixels: Tensor, content: Portrait, plans: list[tuple[Piece, Painter
             share, colours = layers.of_part(part)
             share = cast(Tensor, product(share, territory, selected_of(part), size=size)).flatten()
             if len(where := (share > LEAST_SHARE).nonzero()[:, 0]):
-                before = colours.flatten(2).index_select(2, where)
+                before = plain = colours.flatten(2).index_select(2, where)
+                if POLICIES[part].keeps_grain:
+                    plain = layers.without_grain(part).flatten(2).index_select(2, where)
                 places = (torch.stack([where // size[1], where % size[1]], dim=1) + 0.5) * scale - piece.corner
-                change.index_add_(2, where, (painter(part, before, places) - before) * share[where])
+                change.index_add_(2, where, (painter(part, before, plain, places) - before) * share[where])
                 selected += share
     if mask is not None:
         change /= selected.maximum(mask.flatten()).clamp_(min=LEAST_SHARE)

@@ -88,7 +88,7 @@ class Sites:
     def likeness(self, other: "Sites") -> Tensor:
         return self.descriptors @ other.descriptors.T - TONE_WEIGHT * (self.tones - other.tones.T) ** 2
 
-    def _resembles(self, other: "Sites", alike: float) -> float:
+    def resembles(self, other: "Sites", alike: float) -> float:
         """From 0 to 1, as the mean likeness of each site's best match passes `alike`.
 
         Between parts that have one colour already, a difference from place to place is mostly a wrong match.
@@ -109,7 +109,7 @@ class Sites:
     def curves_from(self, other: "Sites", step: Tensor, policy: Policy) -> Tensor:
         """Matching the part with itself in the same way cancels the blur of matching, and makes a self-match exact."""
         light = colour = torch.cat([one.sums.sum(0, keepdim=True) for one in (self, other)], dim=1)
-        if policy.alike < 1 and (local := self._resembles(other, policy.alike)):
+        if policy.alike < 1 and (local := self.resembles(other, policy.alike)):
             alike = self.likeness(self)
             both = torch.cat([self.drawn_from(self, alike), self.drawn_from(other, self.likeness(other))], dim=1)
             both = both.lerp(torch.cat([half / half[:, :1] for half in light.chunk(2, dim=1)], dim=1), 1 - local)

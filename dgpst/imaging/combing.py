@@ -1,0 +1,34 @@
+"""Finds the strands in a picture of hair."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .images import at_places, resample, scaled, size_of
+from .smoothing import box
+
+STRAND_HALF_WIDTH, STRAND_HALF_LENGTH = 2, 12
+"""In pixels."""
+FAINTEST = 0.01
+"""Detail of less contrast is noise."""
+
+
+def strands_at(places: Tensor, grey: Tensor, hair: Tensor) -> Tensor:
+    """For each row and column, about 1 on a light strand and -1 on a dark one.
+
+    The detail is averaged along the hair's flow, which leaves nothing of pores and grain.
+    """
+    detail = grey - box(grey, STRAND_HALF_WIDTH)
+    detail = detail / (box(detail.square(), STRAND_HALF_WIDTH) + FAINTEST**2).sqrt()
+    down, across = (F.pad(detail, pad, "replicate") for pad in ((0, 0, 1, 1), (1, 1, 0, 0)))
+    down, across = down[:, :, 2:] - down[:, :, :-2], across[..., 2:] - across[..., :-2]
+    # Angles are doubled, so that the two flanks of a strand agree.
+    doubled = torch.cat([across.square() - down.square(), 2 * across * down], dim=1) * hair
+    doubled = box(box(resample(doubled, scaled(size_of(grey), 1 / 4)), STRAND_HALF_WIDTH), STRAND_HALF_WIDTH)
+    cosine, sine = at_places(doubled, places, size_of(grey))[0]
+    angle = torch.atan2(sine, cosine) / 2
+    steps = torch.linspace(-STRAND_HALF_LENGTH, STRAND_HALF_LENGTH, STRAND_HALF_LENGTH + 1, device=grey.device)[
+        :, None, None
+    ]
+    along = places + steps * torch.stack([angle.cos(), -angle.sin()], dim=1)
+    return at_places(detail, along.flatten(0, 1)).view(len(steps), -1).mean(0)
