@@ -52,9 +52,11 @@ def between(own_broad: Colours, new_broad: Colours, own: Colours, new: Colours, 
     pivot, level = own_broad.light, new_broad.light + step[0]
     contrast = ((new_broad.light_variance + SLIGHT) / (own_broad.light_variance + SLIGHT)).sqrt()
     # Lightening makes a texture stronger by itself.
-    most = policy.steepest ** ((1 - (level - pivot) / USUAL).clamp(0, 1) / 2)
-    contrast = contrast.clamp(min=policy.flattest).minimum(most)
-    contrast = contrast.minimum(policy.steepest * steps_at(pivot) / steps_at(level))
+    most = policy.steepest ** ((1 - (level - pivot) / USUAL).clamp(0, 1.5) / 2)
+    # Near black it shows less, and dark hair would be a flat shape.
+    fainter = steps_at(pivot) / steps_at(level)
+    least = policy.flattest * fainter.where(level < pivot, 1).clamp(min=1).sqrt()
+    contrast = contrast.maximum(least).minimum(most).minimum(policy.steepest * fainter)
     gain = ((new.chroma_variance + 1e-3) / (own.chroma_variance + 1e-3)).sqrt().minimum(fading(own.chroma, new.chroma))
     # The colour noise of a dark part must not grow with it.
     gain = gain.minimum(steps_at(own.light) / steps_at(new.light))
@@ -108,7 +110,9 @@ def tinting(tint: Tensor, above: Tensor) -> Tensor:
 def _bent(above: Tensor, contrast: Tensor, lightening: Tensor) -> Tensor:
     """What lies far from a part's mean changes less: lashes stay dark, and shine neither burns out nor turns grey."""
     above, lift = contrast * above, lightening.clamp(min=0)
-    of_dark = (lift + 2 * USUAL * (1 - contrast).clamp(min=0)).clamp(max=USUAL)
-    shed = torch.where(above > 0, lightening.maximum(-lightening.clamp(min=-USUAL) / 3), of_dark)
+    drop = (lift - lightening).clamp(max=USUAL) / 2
+    of_dark = (lift + 2 * USUAL * (1 - contrast).clamp(min=0)).clamp(max=USUAL) - drop
+    # On darkened skin, shine would look metallic. What needs more contrast keeps it.
+    shed = torch.where(above > 0, lift + drop * (1.5 - contrast), of_dark)
     far = above.square()
     return above - shed * far / (far + (lift + USUAL) ** 2)

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ..imaging.colour import from_lab, to_lab
-from ..imaging.images import sampled
+from ..imaging.images import at_places, sampled
 from ..regions.parts import FACE, indices
-from .curves import Colours, moments
 from .portrait import Portrait
 
 EXTREME = 0.004
@@ -22,6 +22,7 @@ UNLIKE = 33.0
 MOST_EXPOSURE, MOST_LIFT = 1.3, 15.0
 MONOCHROME = 2.0
 """The spread of chroma below which a picture is grey or toned. At twice as much it is in colour."""
+KNOTS = 25
 _SKIN, _BARE = indices("skin"), indices("skin", "ears", "neck")
 
 
@@ -37,7 +38,8 @@ class Grade:
     has_skin: Tensor
     colourful: Tensor
     """0 for a grey or toned picture, 1 for one in colour."""
-    whole: Colours
+    chromas: Tensor
+    """(1, 2, 1, KNOTS): its usual chroma, from black to white."""
 
     @classmethod
     def of(cls, portrait: Portrait, mask: Tensor | None = None) -> "Grade":
@@ -58,16 +60,21 @@ class Grade:
         black[:, 1:] -= black[:, 1:].clamp(min=0).minimum(black[:, :1] / 4)
         natural = lab.clamp(min=0).minimum(lab.new_tensor([0, *SHINE]))
         white = _first((lab - bare * natural).flip(0), views.flip(0))
-        has_skin, whole = (skin.mean() / EXTREME).clamp(max=1), Colours.of(moments(lab).sum(0, keepdim=True))
-        return cls(black, white, skin.T @ lab / skin.sum(), has_skin, colourful, whole)
+        knots = torch.arange(KNOTS, device=lab.device)[:, None] + 0.5
+        chromas = (-(lab[:, 0] * KNOTS / 100 - knots).square()).softmax(1) @ lab[:, 1:]
+        has_skin = (skin.mean() / EXTREME).clamp(max=1)
+        return cls(black, white, skin.T @ lab / skin.sum(), has_skin, colourful, chromas.T[None, :, None])
 
     def with_ends_of(self, other: "Grade") -> "Grade":
         return replace(self, black=other.black, white=other.white)
 
-    def toning(self, light: Tensor) -> Tensor:
+    def toning(self, light: Tensor) -> Tensor | float:
         """The chroma of a grey or toned picture at these lightnesses, and 0 for one in colour."""
-        chroma, tint = ((1 - self.colourful)[..., None] * x[..., None] for x in (self.whole.chroma, self.whole.tint))
-        return chroma + tint * (light - self.whole.light)
+        return 0.0 if self.colourful == 1 else (1 - self.colourful) * self.chroma_at(light)
+
+    def chroma_at(self, light: Tensor) -> Tensor:
+        """Of (1, 1, count) lightnesses."""
+        return at_places(self.chromas, F.pad(light[0].T, (1, 0)), (1, 100))
 
     def cast(self, ends: Tensor) -> Tensor:
         """The chroma of its black or its white."""

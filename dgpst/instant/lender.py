@@ -53,8 +53,8 @@ class Lender:
     def grade_for(self, own: Grade) -> Grade:
         """A selection's darkest and lightest are not the picture's black and white, and only a face shows a cast."""
         if self.mask is None:
-            return self._grade
-        return self._grade.with_ends_of(own) if self.shows_face else own
+            return self.grade
+        return self.grade.with_ends_of(own) if self.shows_face else own
 
     def as_one(self, content: Portrait, content_mask: Tensor | None) -> str | None:
         """The content's main part, if the masks cover different things, which means "this from there"."""
@@ -65,7 +65,7 @@ class Lender:
         return PAINTED[int(ours.argmax())] if overlap < 0.5 else None
 
     @cached_property
-    def _grade(self) -> Grade:
+    def grade(self) -> Grade:
         return Grade.of(self.portrait, self.mask)
 
     @cached_property

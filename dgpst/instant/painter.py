@@ -34,6 +34,10 @@ class Painter:
         inside, kept = plain.clamp(0, 1), self._graded.saturation
         own, new = self._pattern(part, places)
         tones = to_tones(self._graded(inside)) - own
+        if isinstance(new, Tensor) and (skin := self.decided.get("skin")):
+            # More light leaves lashes and brows dark.
+            far = (skin.curves[0, PIVOT] - USUAL / 2 - tones[:, :1]).clamp_(min=0).square_()
+            new[:, :1] -= (new - own)[:, :1].clamp(min=0) * far / (far + USUAL**2)
         if part in self.decided:
             found = fields.read(self._fields[part], self._rules.content, places)
             if (patches := self._patches[part]) is not None:
@@ -43,7 +47,10 @@ class Painter:
             tones, kept = self._under(found, part, tones), kept * found[:, [GAIN]]
         # Un-mixing may leave a colour beyond sRGB. What lies beyond fades as the rest of its tint does.
         beyond = colours - inside
-        return from_lab(from_tones(tones + new)) + beyond.mean(1, keepdim=True).lerp(beyond, kept)
+        lab = from_tones(tones + new)
+        if toned := self._rules.toned(part):
+            lab[:, 1:].lerp_(self._rules.lender.grade.chroma_at(lab[:, :1]), toned)
+        return from_lab(lab) + beyond.mean(1, keepdim=True).lerp(beyond, kept)
 
     def _pattern(self, part: str, places: Tensor) -> tuple[Tensor | float, Tensor | float]:
         if self._patterns is None or POLICIES[part].layer != "skin":

@@ -34,6 +34,8 @@ class Policy:
     """Of the face's light it takes the share that it follows, and no colour, so that two eyes stay a pair."""
     keeps_white: bool = False
     """What is white in it stays so: a collar, a catchlight."""
+    spares_ends: bool = False
+    """If it has more contrast than the other's, it is lightened less, or it would burn out."""
     keeps_grain: bool = False
     """However much it is lightened, its noise gets no stronger."""
     has_roots: bool = False
@@ -59,13 +61,21 @@ class Policy:
 
 _MOSTLY, _PARTLY, _MUCH = 0.8, 0.4, 0.15
 _FIBRES = Policy("worn", steepest=2.2)
-_HAIR = replace(_FIBRES, layer="hair", alike=_MOSTLY, has_roots=True, evens_with="hair")
+_HAIR = replace(_FIBRES, layer="hair", alike=0.65, has_roots=True, evens_with="hair")
 _FEATURE = Policy("skin", follows=_PARTLY)
-_FACIAL_HAIR = Policy("skin", lighter=3, darker=30, follows=1 - _PARTLY, like="hair", below_skin=True)
+_FACIAL_HAIR = Policy("skin", lighter=3, darker=20, follows=1 - _PARTLY, like="hair", below_skin=True)
 _EYE = replace(_FEATURE, lighter=10, flattest=1, least=0.001, sheltered=True, called="eyes")
 _WHITE = replace(_EYE, darker=10, follows=1 - _PARTLY, white=True, amount="skin")
 _SKIN = Policy(
-    "skin", lighter=60, darker=40, flattest=_MOSTLY, steepest=1.1, alike=_MOSTLY, evens_with="skin", called="skin"
+    "skin",
+    lighter=60,
+    darker=40,
+    flattest=_MOSTLY,
+    steepest=1.1,
+    alike=_MOSTLY,
+    evens_with="skin",
+    spares_ends=True,
+    called="skin",
 )
 POLICIES = {
     "background": Policy("backdrop", lighter=math.inf, flattest=0.6, alike=0.5, keeps_grain=True),

@@ -18,6 +18,7 @@ from ..regions.parts import CHANNELS, FACE, FINER, indices
 from ..regions.people import People, faces_in, figure_of, left_to_right
 from ..regions.seen import Seen
 from .curves import SLIGHT
+from .face_frame import mean
 from .policy import PAINTED
 
 SNAP_REACH = 4
@@ -100,7 +101,7 @@ class Portrait:
         unlike = self.lab - resample(skin, size_of(self.lab))
         for part in ("brows", "beard"):
             # Skin shows between their hairs, and it is painted as skin.
-            usual = (unlike * shares[part]).sum((2, 3), keepdim=True) / shares[part].sum().clamp(min=1)
+            usual = mean(unlike, shares[part])
             hairs = shares[part] * (
                 (unlike * usual).sum(1, keepdim=True) / (usual.square().sum() / 2 + SLIGHT**2)
             ).clamp(0, 1)

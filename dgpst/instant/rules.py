@@ -72,6 +72,15 @@ class Rules:
             return None
         return self._evening[main] * self.content.patches(part, self._everything[main])
 
+    def toned(self, part: str) -> float:
+        """How far its lightness alone says its colour, as in a sepia print whose part is not tinted by hand."""
+        grade, theirs = self.lender.grade, self.lender.sites.get(part)
+        if grade.colourful == 1 or not self.lender.shows_face or self.as_one:
+            return 0.0
+        lab = None if theirs is None else from_tones(theirs.mean[None, :, None])
+        tinted = 0.0 if lab is None else curves.clear((lab[:, 1:] - grade.chroma_at(lab[:, :1])) / 2)
+        return float((1 - grade.colourful) * (1 - tinted)) * self.taking["grade"]
+
     @cached_property
     def _evening(self) -> dict[str, float]:
         """How far each part's own patches give way: as far as its colour changes, and is not matched place by place."""
@@ -138,6 +147,9 @@ class Rules:
     def _level(self, policy: Policy, ours: Sites, theirs: Sites, start: Tensor, beside: Tensor | float) -> Tensor:
         """The mean tone that a part comes to: theirs, or as near to it from `start` as our picture holds."""
         step = (theirs.mean[0] + beside - start).clamp(min=-policy.darker)
+        if policy.spares_ends:
+            beyond = (policy.flattest * ours.spread - theirs.spread).clamp(min=0)
+            step = step - step.clamp(min=0).minimum(beyond)
         level = start + step.minimum(policy.lighter * (1 + theirs.mean[1:].norm() / DYED))
         if policy.below_skin and not self.as_one and (skin := self._skin):
             above = (ours.mean - skin.sites.mean)[0].clamp(min=curves.SLIGHT)
@@ -156,8 +168,13 @@ class Rules:
         else:
             before = ours.mean[None, 1:]
             after = wanted = _chroma_at(self.lender.sites[like].mean[None], own[:, [LEVEL]])
+            # Beside skin, a grey beard looks blue.
+            if skin := _bare(self.lender.sites):
+                wanted = wanted.lerp(skin.mean[1:], 1 - POLICIES[part].follows)
         own, taken = own.clone(), share * curves.clear(2 * (after - before))
-        own[:, GAIN], own[:, SHIFT] = 1 - taken, taken * TINTING * wanted
+        # Gums and a tongue that count as teeth keep some of their red.
+        kept = POLICIES[part].white / 2
+        own[:, GAIN], own[:, SHIFT] = 1 - taken * (1 - kept), taken * (TINTING * wanted - kept * before)
         return own
 
     def _lent(self, part: str, ours: Sites, theirs: Sites) -> float:

@@ -76,6 +76,11 @@ class Sites:
         )
 
     @property
+    def spread(self) -> Tensor:
+        """Of its tones."""
+        return Colours.of(self.sums.sum(0, keepdim=True)).light_variance.sqrt()[0, 0]
+
+    @property
     def usual(self) -> Tensor:
         """The median lightness."""
         light, order = (self.sums[:, 1] / self.mass).sort()

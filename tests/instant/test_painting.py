@@ -103,6 +103,30 @@ class TestANaturalPerson:
         face, neck = (mean_lab(result, part(name)) - mean_lab(head, part(name)) for name in ("skin", "neck"))
         assert face[0] < -8 and (face - neck).norm() < 5
 
+    def test_a_blotch_gives_way_to_a_new_complexion(self, engine, head, part, spot):
+        blotch = spot(14, 10) * part("skin")
+        blotchy, tanned = changed(head, blotch, 0, -10, 14), changed(head, part(*SKIN), -12, 8, 10).flip(3)
+        clean, evened = (mean_lab(engine.transfer(image, tanned), blotch) for image in (head, blotchy))
+        assert (evened - clean)[1:].norm() < 0.25 * (mean_lab(blotchy, blotch) - mean_lab(head, blotch))[1:].norm()
+
+    def test_under_a_toned_print_each_tone_has_the_prints_colour(self, engine, head, hopper):
+        def split_toned(image):
+            light = to_lab(image)[:, :1]
+            wave = (light * torch.pi / 50).sin()
+            return from_lab(torch.cat([light, 4 * wave, 9 * wave], dim=1))
+
+        result = engine.transfer(head, split_toned(hopper))
+        assert cie76(result, split_toned(result)).quantile(0.95) < 2.5
+
+    def test_a_lightened_backdrop_gets_no_grainier(self, engine, head, part):
+        behind = part("background")
+        grain = 0.01 * torch.randn(behind.shape, generator=torch.Generator().manual_seed(0))
+        dark, grey = head.lerp((0.06 + grain).expand_as(head), behind), head.lerp(1 - head.flip(3) * 0.7, behind)
+        clear = F.avg_pool2d(behind, 31, 1, 15, count_include_pad=False) == 1
+        result = engine.transfer(dark, grey)
+        before, after = ((x - soft(x))[:, :1][clear].std() for x in (dark, result))
+        assert result[:, :1][clear].mean() > 0.5 and after < 1.3 * before
+
     def test_a_cast_leaves_a_part_that_the_reference_lacks(self, engine, hopper, astronaut):
         hat = exemplar_mask("grace_hopper", hopper, "hat")
         blue = lit(hopper, 0.45, 0.7, 1.0)
