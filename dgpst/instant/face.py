@@ -26,6 +26,7 @@ HARDEST = 40.0
 """The most that light changes a tone."""
 DARKENING, CONTOUR = 0.5, 8.0
 """Blush darkens by this much as it reddens. So many steps more are contour, and the rest is the face's shape."""
+OWN_GLOW = 0.75
 LIGHTER_LIDS = 0.35
 """How much is taken of lids that are lighter than ours, since it lightens the lashes too."""
 MIRRORED_AT = 0.4
@@ -100,6 +101,8 @@ class Pattern:
         change *= other.seen
         # Faint colours from side to side are those of the skin, and not of gels.
         change[_SIDE, 1:] *= clear(change[_SIDE, 1:])
+        # What is both redder and yellower is the skin's own colour where it catches the light.
+        change[_CHEEKS, 1:] -= change[_CHEEKS, 1:].amin(1, keepdim=True).clamp(min=0) * OWN_GLOW
         # Blush is red, and only our own can be taken off. Any other colour would be a grey or sallow patch.
         red = change[_CHEEKS, 1].maximum(-left[_CHEEKS, 1].clamp(min=0) - SLIGHT / 2)
         change[_CHEEKS, 1:] = torch.stack([red, change[_CHEEKS, 2].clamp(-red.abs(), red.abs())], dim=1)

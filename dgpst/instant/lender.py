@@ -6,6 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from .curves import clear
 from .exposure import USUAL_HIGHLIGHTS, highlights
 from .grade import Grade
 from .measure import Measured
@@ -49,6 +50,15 @@ class Lender:
         whole, opaque, selected = (self._areas(x) for x in (1, self.portrait.visible(), self._shown))
         rims = RIM * (whole - selected).clamp(max=selected.sum()).maximum(whole - opaque)
         return dict(zip(PAINTED, rims.tolist(), strict=True))
+
+    @cached_property
+    def toned(self) -> dict[str, float]:
+        """How far each part's lightness alone says its colour, as in a sepia print where it is not tinted by hand."""
+        if not self.shows_face or not (toned := float(1 - self.grade.colourful)):
+            return dict.fromkeys(PAINTED, 0.0)
+        lab, counted = self.portrait.lab.flatten(2), (self.measured.counted * self._shown)[0].flatten(1)
+        strays = counted @ (lab[:, 1:] - self.grade.chroma_at(lab[:, :1]))[0].T / (counted.sum(1, keepdim=True) + 1)
+        return {part: toned * float(1 - clear(stray / 2)) for part, stray in zip(PAINTED, strays, strict=True)}
 
     def grade_for(self, own: Grade) -> Grade:
         """A selection's darkest and lightest are not the picture's black and white, and only a face shows a cast."""

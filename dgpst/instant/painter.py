@@ -48,7 +48,7 @@ class Painter:
         # Un-mixing may leave a colour beyond sRGB. What lies beyond fades as the rest of its tint does.
         beyond = colours - inside
         lab = from_tones(tones + new)
-        if toned := self._rules.toned(part):
+        if not self._rules.as_one and (toned := self._rules.lender.toned[part] * self._rules.taking["grade"]):
             lab[:, 1:].lerp_(self._rules.lender.grade.chroma_at(lab[:, :1]), toned)
         return from_lab(lab) + beyond.mean(1, keepdim=True).lerp(beyond, kept)
 
@@ -60,7 +60,7 @@ class Painter:
             # Beyond the face's light it still takes what that does to the face as a whole.
             face, neck = (mean(self._patterns, self._rules.content.of_part(one))[..., 0] for one in ("skin", "neck"))
             before, after = (face - neck).chunk(2, dim=1)
-            new = new + self._rules.taking["shading"] * (after - before)
+            new[:, :1] += self._rules.taking["shading"] * (after - before)[:, :1]
         lit = own.new_tensor(POLICIES[part].lit)[:, None]
         return own * lit, new * lit
 

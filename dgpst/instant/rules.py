@@ -72,15 +72,6 @@ class Rules:
             return None
         return self._evening[main] * self.content.patches(part, self._everything[main])
 
-    def toned(self, part: str) -> float:
-        """How far its lightness alone says its colour, as in a sepia print whose part is not tinted by hand."""
-        grade, theirs = self.lender.grade, self.lender.sites.get(part)
-        if grade.colourful == 1 or not self.lender.shows_face or self.as_one:
-            return 0.0
-        lab = None if theirs is None else from_tones(theirs.mean[None, :, None])
-        tinted = 0.0 if lab is None else curves.clear((lab[:, 1:] - grade.chroma_at(lab[:, :1])) / 2)
-        return float((1 - grade.colourful) * (1 - tinted)) * self.taking["grade"]
-
     @cached_property
     def _evening(self) -> dict[str, float]:
         """How far each part's own patches give way: as far as its colour changes, and is not matched place by place."""

@@ -104,7 +104,7 @@ class TestANaturalPerson:
         assert face[0] < -8 and (face - neck).norm() < 5
 
     def test_a_blotch_gives_way_to_a_new_complexion(self, engine, head, part, spot):
-        blotch = spot(14, 10) * part("skin")
+        blotch = spot(14, 168) * part("skin")
         blotchy, tanned = changed(head, blotch, 0, -10, 14), changed(head, part(*SKIN), -12, 8, 10).flip(3)
         clean, evened = (mean_lab(engine.transfer(image, tanned), blotch) for image in (head, blotchy))
         assert (evened - clean)[1:].norm() < 0.25 * (mean_lab(blotchy, blotch) - mean_lab(head, blotch))[1:].norm()
@@ -121,7 +121,7 @@ class TestANaturalPerson:
     def test_a_lightened_backdrop_gets_no_grainier(self, engine, head, part):
         behind = part("background")
         grain = 0.01 * torch.randn(behind.shape, generator=torch.Generator().manual_seed(0))
-        dark, grey = head.lerp((0.06 + grain).expand_as(head), behind), head.lerp(1 - head.flip(3) * 0.7, behind)
+        dark, grey = head.lerp((0.06 + grain).expand_as(head), behind), head.lerp(1 - head * 0.4, behind)
         clear = F.avg_pool2d(behind, 31, 1, 15, count_include_pad=False) == 1
         result = engine.transfer(dark, grey)
         before, after = ((x - soft(x))[:, :1][clear].std() for x in (dark, result))
