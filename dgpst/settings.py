@@ -167,6 +167,8 @@ class Amounts:
     strength: float = 1.0
     colour: float = 1.0
     light: float = 1.0
+    medium: float = 0.0
+    """The reference's own marks, such as strokes or grain, in place of the original's texture."""
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
@@ -174,7 +176,7 @@ class Amounts:
 
     @property
     def none(self) -> bool:
-        return self.strength == 0 or self.colour == self.light == 0
+        return self.strength == 0 or self.colour == self.light == self.medium == 0
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from .schema import (
     fraction_input,
     instant_size_input,
     keep_complexion_input,
+    medium_input,
     people_inputs,
     reference_mask_input,
     take_inputs,
@@ -64,6 +65,7 @@ class InstantTransfer(io.ComfyNode):
                 RegionsSocket.Input("reference_regions", optional=True, tooltip=own_parts),
                 *people_inputs(),
                 *take_inputs(),
+                medium_input(),
             ],
             outputs=[io.Image.Output(tooltip="The portrait in its new look. A cut-out keeps its transparency.")],
             hidden=LINKS,
@@ -92,13 +94,14 @@ class InstantTransfer(io.ComfyNode):
         reference_person: int = 0,
         take: Take = "all",
         part_amounts: str = "",
+        medium: float = FULL.medium,
     ) -> io.NodeOutput:
         content, mask = selected(cls.hidden, content, "content_transparency", content_transparency, content_mask)
         look, lends = selected(cls.hidden, reference, "reference_transparency", reference_transparency, reference_mask)
         result = instant_engine(dinov2).transfer(
             content,
             look,
-            Amounts(strength, colour, light),
+            Amounts(strength, colour, light, medium),
             keep_complexion=keep_complexion,
             size=size,
             steady=steady,
@@ -164,6 +167,7 @@ class Finish(io.ComfyNode):
                     tooltip="Keep the styled picture's own pixels and size, with any pencil or brush strokes. The mask "
                     "and the transparency still apply.",
                 ),
+                medium_input("the styled picture's"),
             ],
             outputs=[io.Image.Output(tooltip="The original in the new look. A cut-out keeps its transparency.")],
             hidden=LINKS,
@@ -185,10 +189,11 @@ class Finish(io.ComfyNode):
         transparency: Tensor | None = None,
         close_up: CloseUp | None = None,
         raw: bool = False,
+        medium: float = FULL.medium,
     ) -> io.NodeOutput:
         if lacks_close_up(cls.hidden):
             raise InputError("The styled picture may be a crop; connect close_up from the original's Close-Up node.")
-        amounts, fit = Amounts(strength, colour, light), Fit(radius, edge, detail)
+        amounts, fit = Amounts(strength, colour, light, medium), Fit(radius, edge, detail)
         original, mask = selected(cls.hidden, original, "transparency", transparency, mask)
         close_up, styled = close_up or CloseUp(), from_image(styled)
         if raw:

@@ -65,6 +65,11 @@ def take_inputs() -> list[io.Input]:
     ]
 
 
+def medium_input(whose: str = "the reference's") -> io.Float.Input:
+    tooltip = f"At 1, the picture is repainted with {whose} own marks: pencil, brush strokes, paper or grain."
+    return io.Float.Input("medium", default=FULL.medium, min=0.0, max=1.0, step=0.01, optional=True, tooltip=tooltip)
+
+
 def keep_complexion_input() -> io.Boolean.Input:
     return io.Boolean.Input(
         "keep_complexion",

@@ -24,6 +24,7 @@ from .schema import (
     dinov2_input,
     instant_size_input,
     keep_complexion_input,
+    medium_input,
     people_inputs,
     reference_mask_input,
     take_inputs,
@@ -71,6 +72,7 @@ class InstantFolder(io.ComfyNode):
                 transparency_input("reference_transparency"),
                 *people_inputs(),
                 *take_inputs(),
+                medium_input(),
             ],
             outputs=[
                 io.String.Output(display_name="report", tooltip="Where the results are, and any file left out."),
@@ -107,11 +109,12 @@ class InstantFolder(io.ComfyNode):
         reference_person: int = 0,
         take: Take = "all",
         part_amounts: str = "",
+        medium: float = FULL.medium,
     ) -> io.NodeOutput:
         from ..dgpst.files.jobs import attempt, plan
         from ..dgpst.files.reading import read_picture
 
-        amounts, source = Amounts(strength, colour, light), folders.input_file(folder)
+        amounts, source = Amounts(strength, colour, light, medium), folders.input_file(folder)
         look, lends = painting.selected(
             cls.hidden, reference, "reference_transparency", reference_transparency, reference_mask
         )
@@ -127,12 +130,13 @@ class InstantFolder(io.ComfyNode):
             picture = read_picture(folders.input_file(f"{folder}/{job.content.name}"))
             result = engine.transfer(
                 picture,
-                lender,
+                look if medium else lender,
                 amounts,
                 keep_complexion=keep_complexion,
                 size=size,
                 reference_mask=lends,
                 person=person or None,
+                reference_person=reference_person or None,
                 take=take,
                 part_amounts=part_amounts,
             )

@@ -52,6 +52,7 @@ def _transfer(transfer: argparse.ArgumentParser, example: bool = False) -> None:
     add("--strength", type=float, default=FULL.strength, metavar="G", help="0 (the input) to 1 (default)")
     add("--colour", "--color", type=float, default=FULL.colour, metavar="G", help="how much colour, 0 to 1")
     add("--light", type=float, default=FULL.light, metavar="G", help="how much light, 0 to 1")
+    add("--medium", type=float, default=FULL.medium, metavar="G", help="how much of its strokes or grain, 0 to 1")
     add("--keep-complexion", action="store_true", help="keep the person's own skin tone (instant)")
     add("--take", choices=get_args(Take), help="all (default), only the grade, or only the make-up (instant)")
     add(

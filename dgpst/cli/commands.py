@@ -61,9 +61,9 @@ def _check_engine_options(given: Namespace) -> None:
     check_diffusion_files(given)
     if stray := [name for name in _INSTANT_ONLY if getattr(given, name)]:
         raise InputError(f"--{stray[0].replace('_', '-')} belongs to the instant engine; leave out one of the two.")
-    if given.raw and (given.colour, given.light) != (1, 1):
+    if given.raw and (given.colour, given.light, given.medium) != (1, 1, 0):
         raise InputError(
-            "--colour and --light act in the full-size finish, which --raw skips; leave out one or the other."
+            "--colour, --light and --medium act in the full-size finish, which --raw skips; leave out one or the other."
         )
 
 
@@ -72,7 +72,7 @@ def transfer(given: Namespace) -> int:
     check_size(given.size)
     choice = Choice.of(given.only, given.person)
     check_person("reference person", given.reference_person)
-    amounts = Amounts(given.strength, given.colour, given.light)
+    amounts = Amounts(given.strength, given.colour, given.light, given.medium)
     take, part_amounts = given.take or "all", ",".join(given.amount or ())
     Taking.of(take, part_amounts)
     jobs = plan(
@@ -90,17 +90,18 @@ def transfer(given: Namespace) -> int:
         return models.instant.analyse(pixels, regions=models.parsed(pixels))
 
     @lru_cache(maxsize=1)
-    def read_reference(path: Path) -> tuple[Any, Tensor | None]:
-        """With its mask. The instant engine needs only its analysis, so a large reference is not kept."""
+    def read_reference(path: Path) -> tuple[Any, Tensor | None, Tensor | None]:
+        """With its mask and regions. Without a medium the instant engine needs only its analysis, which is smaller."""
         picture, person = read_picture(path), given.reference_person
         pixels = picture.pixels
         check_lends(pixels, reference_mask)
         if given.engine == "instant":
-            lender = models.instant.lender(picture, person, reference_mask, given.size, models.parsed(pixels))
-            return lender, reference_mask
+            regions = models.parsed(pixels)
+            lender = models.instant.lender(picture, person, reference_mask, given.size, regions)
+            return picture if amounts.medium else lender, reference_mask, regions
         if person:
-            return pixels, reference_limit(models.instant, picture, reference_mask, person, models.parsed(pixels))
-        return pixels, reference_mask
+            return pixels, reference_limit(models.instant, picture, reference_mask, person, models.parsed(pixels)), None
+        return pixels, reference_mask, None
 
     if not given.reference.is_dir():
         read_reference(given.reference)
@@ -108,7 +109,7 @@ def transfer(given: Namespace) -> int:
     def work(job: Job, progress: Progress) -> None:
         if job.reference is None:
             raise InputError(f"{given.reference} has no picture named {job.content.stem} to pair with {job.content}.")
-        (reference, lends), picture = read_reference(job.reference), read_picture(job.content)
+        (reference, lends, their_regions), picture = read_reference(job.reference), read_picture(job.content)
         content = picture.pixels
         check_format(job.out, has_alpha=content.shape[1] == 4 and not given.raw)
         if given.engine == "instant":
@@ -121,8 +122,10 @@ def transfer(given: Namespace) -> int:
                 content_mask=mask,
                 reference_mask=lends,
                 content_regions=models.parsed(content),
+                reference_regions=their_regions,
                 only=given.only,
                 person=given.person,
+                reference_person=given.reference_person,
                 take=take,
                 part_amounts=part_amounts,
             )

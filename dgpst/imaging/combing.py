@@ -20,15 +20,20 @@ def strands_at(places: Tensor, grey: Tensor, hair: Tensor) -> Tensor:
     """
     detail = grey - box(grey, STRAND_HALF_WIDTH)
     detail = detail / (box(detail.square(), STRAND_HALF_WIDTH) + FAINTEST**2).sqrt()
-    down, across = (F.pad(detail, pad, "replicate") for pad in ((0, 0, 1, 1), (1, 1, 0, 0)))
-    down, across = down[:, :, 2:] - down[:, :, :-2], across[..., 2:] - across[..., :-2]
-    # Angles are doubled, so that the two flanks of a strand agree.
-    doubled = torch.cat([across.square() - down.square(), 2 * across * down], dim=1) * hair
-    doubled = box(box(resample(doubled, scaled(size_of(grey), 1 / 4)), STRAND_HALF_WIDTH), STRAND_HALF_WIDTH)
-    cosine, sine = at_places(doubled, places, size_of(grey))[0]
+    cosine, sine = at_places(orientation(detail, hair), places, size_of(grey))[0]
     angle = torch.atan2(sine, cosine) / 2
     steps = torch.linspace(-STRAND_HALF_LENGTH, STRAND_HALF_LENGTH, STRAND_HALF_LENGTH + 1, device=grey.device)[
         :, None, None
     ]
     along = places + steps * torch.stack([angle.cos(), -angle.sin()], dim=1)
     return at_places(detail, along.flatten(0, 1)).view(len(steps), -1).mean(0)
+
+
+def orientation(detail: Tensor, weights: Tensor) -> Tensor:
+    """At a quarter of the size: the cosine and sine of twice the angle across the strands, times how well they agree."""
+    down, across = (F.pad(detail, pad, "replicate") for pad in ((0, 0, 1, 1), (1, 1, 0, 0)))
+    down, across = down[:, :, 2:] - down[:, :, :-2], across[..., 2:] - across[..., :-2]
+    # Angles are doubled, so that the two flanks of a strand agree.
+    sums = torch.cat([across.square() - down.square(), 2 * across * down, across.square() + down.square()], dim=1)
+    sums = box(box(resample(sums * weights, scaled(size_of(detail), 1 / 4)), 2), 2)
+    return sums[:, :2] / (sums[:, 2:] + 0.1)

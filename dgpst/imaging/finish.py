@@ -1,6 +1,7 @@
 """Carries the colour and light of a small styled picture onto the original's own pixels."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
@@ -9,6 +10,7 @@ from torch import Tensor
 from ..settings import FINISH_FIT, FULL, SIDE_MULTIPLE, Amounts, Fit
 from .bars import keep_bars, without_bars
 from .colour import at_lightness, from_lab, to_lab
+from .drawings import how_drawn, washed
 from .guided import LocalMap
 from .images import (
     Size,
@@ -24,7 +26,11 @@ from .images import (
     scaled,
     size_of,
 )
-from .smoothing import box, fill
+from .marks import Marks
+from .smoothing import blurred, box, fill
+
+MARKS_REACH = 4
+"""What is broader than this in a styled picture is colour and light, and not a mark."""
 
 Cover = Callable[[int, Tensor], Tensor]
 """Given an item's number and a shrunken copy of its original: the people's share of each pixel."""
@@ -49,7 +55,15 @@ def finish(
         small_styled = resample(item(styled, index)[:, :3], size).to(one)
         small = resample(hide(without_bars(one)), size)
         carry(one, small, small_styled, amounts, item(mask, index), fit, result, cover and cover(index, small))
+        if amounts.medium:
+            _own_marks(small, item(styled, index), amounts).lay_on(result, one, amounts, item(mask, index))
     return results
+
+
+def _own_marks(small: Tensor, styled: Tensor, amounts: Amounts) -> Marks:
+    """The styled picture itself, with as much of its broad colour and light as is asked for."""
+    styled = resample(styled[:, :3], size_of(small)).to(small)
+    return Marks(styled + blurred(part_way(small[:, :3], styled, replace(amounts, strength=1)) - styled, MARKS_REACH))
 
 
 def overlay(original: Tensor, styled: Tensor, amounts: Amounts = FULL, mask: Tensor | None = None) -> Tensor:
@@ -58,18 +72,24 @@ def overlay(original: Tensor, styled: Tensor, amounts: Amounts = FULL, mask: Ten
     count = paired_count(original=original, styled=styled, mask=mask)
     check_selected(original, mask)
     results = resample(original, size_of(styled)).to(styled).expand(count, -1, -1, -1).clone()
-    styled = _part_way(results[:, :3], styled[:, :3].expand(count, -1, -1, -1), amounts)
+    styled = part_way(results[:, :3], styled[:, :3].expand(count, -1, -1, -1), amounts)
     results[:, :3] = styled if mask is None else results[:, :3].lerp(styled, resample(mask, size_of(styled)).to(styled))
     return results
 
 
-def _part_way(before: Tensor, after: Tensor, amounts: Amounts) -> Tensor:
-    if amounts == FULL:
+def part_way(before: Tensor, after: Tensor, amounts: Amounts, cover: Tensor | None = None) -> Tensor:
+    """`cover` is the people's share of each pixel, beyond which a drawing's paper takes no colour without light."""
+    if amounts.strength == amounts.colour == amounts.light == 1:
         return after
     share = amounts.strength * before.new_tensor([1, amounts.colour, amounts.colour]).view(3, 1, 1)
-    before, after = to_lab(before), to_lab(after)
-    light = before[:, :1].lerp(after[:, :1], amounts.light)
-    return from_lab(before.lerp(at_lightness(after, light) if amounts.light < 1 else after, share))
+    own, new = to_lab(before), to_lab(after)
+    if amounts.light < 1:
+        dimmed = at_lightness(new, own[:, :1].lerp(new[:, :1], amounts.light))
+        for one, drawing, styled, lab in zip(*(x.split(1) for x in (dimmed, before, after, new)), strict=True):
+            if drawn := amounts.colour * how_drawn(drawing):
+                one.lerp_(to_lab(washed(drawing, styled, cover)).lerp(lab, amounts.light), drawn)
+        new = dimmed
+    return from_lab(own.lerp(new, share))
 
 
 @torch.inference_mode(False)
@@ -94,13 +114,13 @@ def carry(
         return
     weights = product(None if fit.exact else mask, alpha_of(small), size=size_of(small))
     small = small[:, :3]
-    change = _part_way(small, styled, amounts) - small
+    change = part_way(small, styled, amounts, cover) - small
     if weights is not None:
         # A pixel on a soft edge is a mix. It needs its share of the inside's change, not a share of a mixed change.
         inside = (2 * weights.to(small) / weights.max().clamp(min=1e-6).to(small) - 1).clamp(min=0) ** 4
         change = fill(change, inside)
     local = _exact_map(small, change, fit, size_of(original)) if fit.exact else _fitted_map(small, change, fit)
-    if cover is not None:
+    if cover is not None and not fit.exact:
         local = _in_layers(local, small, change, cover.to(small), fit)
     mask = None if mask is None else resample(mask, size_of(original))
 

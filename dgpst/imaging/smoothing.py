@@ -21,6 +21,11 @@ def box(x: Tensor, radius: int) -> Tensor:
     return x
 
 
+def blurred(x: Tensor, radius: int) -> Tensor:
+    """Rounder than a box."""
+    return box(box(x, radius), radius // 2) if radius > 1 else box(x, radius)
+
+
 def fill(values: Tensor, weights: Tensor) -> Tensor:
     """Keep `values` where the weight is 1, and extend the nearest such values to where it is 0."""
     height, width = size_of(values)

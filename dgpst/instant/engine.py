@@ -11,8 +11,9 @@ from torch import Tensor
 from ..errors import InputError, UnusableModelError
 from ..files.given import ImageLike, as_image, as_pair, name_of
 from ..imaging.bars import without_bars
-from ..imaging.finish import carry, empty_results
+from ..imaging.finish import carry, empty_results, part_way
 from ..imaging.images import bounded, hide, is_selected, item, paired_count, product, resample, scaled, size_of
+from ..imaging.marks import Marks
 from ..memo import Memo, digest
 from ..models.devices import chosen_device
 from ..regions.choice import Choice, Names, check_person
@@ -37,10 +38,11 @@ from ..settings import (
 )
 from . import solve
 from .lender import Lender
+from .medium.repaint import Repainting
 from .policy import PartAmounts, Taking
 from .portrait import Portrait, check_regions
 from .selection import Selector, check_present, each_selected, nothing_in_common
-from .steady import steadied
+from .steady import Repaint, one_by_one, steadied
 
 SMALLEST_CELL, LARGEST_CELL, LARGEST_SIZE = 4, 40, 2048
 """A larger size would add only time and memory: the finish follows finer edges."""
@@ -175,7 +177,7 @@ class InstantEngine:
     ) -> Tensor:
         """The content at its own size, in the reference's look. With `steady`, the batch is a video.
 
-        The reference may be what `analyse` gave, which spares holding its pixels.
+        The reference may be what `analyse` gave, which spares holding its pixels, unless `amounts` has a medium.
         """
         check_kind("amounts", amounts, Amounts)
         check_progress(progress)
@@ -183,6 +185,8 @@ class InstantEngine:
         check_regions(content_regions, reference_regions)
         choice, name = Choice.of(only, person), name_of(content, "the content")
         check_person("reference person", reference_person)
+        if amounts.medium and isinstance(reference, Portrait):
+            raise InputError("The medium is made of the reference's own pixels; give the picture, not its analysis.")
         pixels = reference.image if isinstance(reference, Portrait) else reference
         content, references, mask, lends, _ = as_pair(content, pixels, content_mask, reference_mask)
         batches = {"content": content, "reference": references, "content_mask": mask, "reference_mask": lends}
@@ -201,31 +205,40 @@ class InstantEngine:
         select = Selector(lambda: self, choice, name, count, is_video, size)
         lent: dict[str, bool] = {}
         chosen: dict[int, Tensor | None] = {}
+        covers: dict[int, Tensor] = {}
 
-        def style(index: int, frame: Tensor) -> tuple[Tensor, Tensor]:
+        def style(index: int, frame: Tensor) -> tuple[Tensor, Tensor, Repaint | None]:
             theirs, ours, regions = lender(index % lenders), None, item(content_regions, index)
             if choice.limits:
                 selected = select(index, frame, regions)
                 ours, chosen[index] = selected.portrait, product(item(mask, index), selected.mask, size=size_of(frame))
             ours, here = ours or self.analyse(frame, size, regions), chosen.get(index, item(mask, index))
-            small = _for_painting(frame, ours)
+            small, covers[index] = _for_painting(frame, ours), figure_of(ours.regions)
             styled, found = solve.styled(small, ours, theirs, taking, here)
             lent.update({part: has or lent.get(part, False) for part, has in found.items()})
-            return small, styled
+
+            def repaint(styled: Tensor) -> Marks:
+                styled = part_way(small[:, :3], styled, replace(amounts, strength=1), covers[index])
+                pair = ours, item(references, index), theirs
+                return Repainting.of(styled, size_of(frame), *pair, taking, amounts.light, amounts.colour).marks()
+
+            return small, styled, repaint if amounts.medium else None
 
         frames = [item(content, index) for index in range(count)]
         results, selects = empty_results(content, count), not choice.limits
-        pairs = steadied(frames, style) if is_video else map(style, range(count), frames)
-        for index, (small, styled) in enumerate(pairs):
+        for index, (small, styled, marks) in enumerate((steadied if is_video else one_by_one)(frames, style)):
             selects = selects or ((here := chosen.get(index)) is not None and is_selected(frames[index], here))
             here = chosen.pop(index, item(mask, index))
-            carry(frames[index], small, styled, amounts, here, PAINTED_FIT, results[index : index + 1])
+            result = results[index : index + 1]
+            carry(frames[index], small, styled, amounts, here, PAINTED_FIT, result, covers.pop(index, None))
+            if marks:
+                marks.lay_on(result, frames[index], amounts, here)
             if progress:
                 progress(index + 1, count)
         select.report(must_select=True)
         if not selects:
             raise nothing_in_common()
-        if mask is not None or choice.limits or not taking["grade"]:
+        if not amounts.medium and (mask is not None or choice.limits or not taking["grade"]):
             _check_lent(lent, taking, name)
         return results
 

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..imaging.images import resample, scaled, size_of
+from ..imaging.images import Size, resample, scaled, size_of
 from ..imaging.smoothing import box
 
 COARSEST = 16
@@ -12,12 +12,19 @@ ROUNDS = 3
 RADIUS = 4
 
 
-def moved(values: Tensor, flow: Tensor) -> Tensor:
+def moved(values: Tensor, flow: Tensor, size: Size | None = None, mode: str = "bilinear") -> Tensor:
     """`values` read where `flow` points. Flow is (x, y) in halves of the frame, so it suits any size."""
-    here = F.affine_grid(torch.eye(2, 3).to(values)[None], list(values.shape), align_corners=False)
-    grid = here + resample(flow, size_of(values)).movedim(1, -1)
     limit = 1 - 1 / values.new_tensor(size_of(values)[::-1])
-    return F.grid_sample(values, grid.clamp(-limit, limit), align_corners=False)
+    grid = _pointed_at(resample(flow, size or size_of(values))).clamp(-limit, limit)
+    return F.grid_sample(values, grid, mode, align_corners=False)
+
+
+def was_in_frame(flow: Tensor) -> Tensor:
+    return (_pointed_at(flow).abs().amax(-1) < 1)[:, None].to(flow)
+
+
+def _pointed_at(flow: Tensor) -> Tensor:
+    return F.affine_grid(torch.eye(2, 3).to(flow)[None], list(flow.shape), align_corners=False) + flow.movedim(1, -1)
 
 
 def flow_between(frame: Tensor, earlier: Tensor) -> Tensor:

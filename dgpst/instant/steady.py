@@ -1,19 +1,23 @@
 """Steady mode: styles the frames of a video without flicker, through fades and across cuts."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from ..imaging.guided import LocalMap
 from ..imaging.images import hide, resample, scaled, size_of
+from ..imaging.marks import Marks
 from ..imaging.smoothing import box
 from ..settings import INSTANT_FIT
+from .medium.clip import Shot
 from .motion import flow_between, moved
 
-Style = Callable[[int, Tensor], tuple[Tensor, Tensor]]
-"""Given a frame's index and pixels: its small copy, and that copy styled."""
+Repaint = Callable[[Tensor], Marks]
+Style = Callable[[int, Tensor], tuple[Tensor, Tensor, Repaint | None]]
+"""Given a frame's index and pixels: its small copy, that copy styled, and what gives a styled copy its marks."""
+Styled = tuple[Tensor, Tensor, Marks | None]
 
 THUMBNAIL = 96
 BLANK = 0.004
@@ -36,24 +40,33 @@ class _Frame:
     lift: float = 0.0
 
 
-def steadied(frames: Sequence[Tensor], style: Style) -> Iterator[tuple[Tensor, Tensor]]:
+def one_by_one(frames: Sequence[Tensor], style: Style) -> Iterator[Styled]:
+    for small, styled, repaint in map(style, range(len(frames)), frames):
+        yield small, styled, repaint and repaint(styled)
+
+
+def steadied(frames: Sequence[Tensor], style: Style) -> Iterator[Styled]:
     """Each point's change is mostly the change that it had a frame ago. Fades are undone, then put back."""
     earlier: tuple[Tensor, Tensor] | None = None
+    shot = Shot()
     for index, (frame, seen) in enumerate(zip(frames, _survey(frames), strict=True)):
         if seen.gain == 0:
             blank = _thumbnail(frame)
-            yield blank, blank
+            yield blank, blank, None
             continue
         unfaded = frame.clone()
         unfaded[:, :3].sub_(seen.lift).div_(seen.gain).clamp_(0, 1)
-        small, styled = style(index, unfaded)
+        small, styled, repaint = style(index, unfaded)
         colours = small[:, :3]
         change = styled - colours
         if seen.flow is not None and earlier is not None:
             change += _remembered(colours, change, earlier, seen.flow.to(small))
-        earlier = colours, change
+        earlier, shot, marks = (colours, change), Shot() if seen.flow is None else shot, None
+        if repaint:
+            marks = shot(styled := (colours + change).clamp(0, 1), repaint(styled))
+            marks = replace(marks, picture=marks.picture * seen.gain + seen.lift)
         faded = torch.cat([colours * seen.gain + seen.lift, small[:, 3:]], dim=1)
-        yield faded, (faded[:, :3] + seen.gain * change).clamp(0, 1)
+        yield faded, (faded[:, :3] + seen.gain * change).clamp(0, 1), marks
 
 
 def _remembered(colours: Tensor, change: Tensor, earlier: tuple[Tensor, Tensor], flow: Tensor) -> Tensor:

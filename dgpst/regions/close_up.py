@@ -89,6 +89,8 @@ class CloseUp:
         """The full-resolution finish, where `styled` shows only the crop of `original`."""
         if self.window is None:
             return finish(original, styled, amounts, mask, fit, self._cover if self.analyses else None)
+        if amounts.medium:
+            raise InputError("With a medium, the strokes would end at the close-up's border; switch on whole_frame.")
         crop, mask = self.cut(original), product(mask, size=size_of(original))
         check_same_frame("The close-up", size_of(crop), "the styled picture", size_of(styled), SIDE_MULTIPLE)
         count = paired_count(original=original, styled=styled, mask=mask)

@@ -97,7 +97,7 @@ class DiffusionEngine:
     ) -> Tensor:
         """The content at its own size, in the reference's look. The strength scales the settings' gamma.
 
-        Unless `whole_frame`, a picture whose faces are small is worked on in a crop around them, and a reference
+        Unless `whole_frame` or with a medium, a picture whose faces are small is worked on in a crop around them, and a reference
         lends only its largest person. Faces are found by an instant engine of its own, or by the `analyse` of one
         that is loaded already. Its own also finds the chosen parts and people.
         """
@@ -118,7 +118,7 @@ class DiffusionEngine:
         find = analyse or (lambda image: self._instant.analyse(image))
 
         ours = theirs = CloseUp()
-        if not whole_frame:
+        if not whole_frame and not amounts.medium:
             ours = CloseUp.of(content, lambda index: find(item(content, index)), content_mask)
             theirs, reference_mask = on_largest(reference, lambda index: find(item(reference, index)), reference_mask)
         masks = {"content_mask": ours.cut(content_mask), "reference_mask": theirs.cut(reference_mask)}

@@ -11,13 +11,13 @@ async ({ layout, uuids }) => {
         graph.configure(data);
         const made = add(graph, layout);
         for (const name of inputs) {
-            let input;
-            for (const { key, inputs } of nodesOf(layout))
-                for (const [socket] of Object.entries(inputs).filter(([, value]) => value.name === name)) {
-                    const slot = made[key].inputs.find((slot) => slot.name === socket);
-                    input ??= Object.assign(graph.addInput(name, slot.type), { id: uuids.pop() });
-                    input.connect(slot, made[key]);
-                }
+            const users = nodesOf(layout).flatMap(({ key, inputs }) =>
+                made[key].inputs.filter((slot) => inputs[slot.name]?.name === name).map((slot) => [slot, made[key]]),
+            );
+            // The first decides the input's type and widget.
+            users.sort(([one], [other]) => !one.widget - !other.widget);
+            const input = Object.assign(graph.addInput(name, users[0][0].type), { id: uuids.pop() });
+            for (const user of users) input.connect(...user);
         }
         const output = Object.assign(graph.addOutput("IMAGE", "IMAGE"), { id: uuids.pop() });
         output.connect(made[result.node].outputs[result.slot], made[result.node]);

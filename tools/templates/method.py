@@ -14,7 +14,18 @@ DESCRIPTION = (
 )
 PICTURES = [f"{side}{socket}" for side in ("content", "reference") for socket in ("", "_mask", "_transparency")]
 MODELS = ["model", "clip", "vae", "clip_vision", "adapters", "control_net"]
-CONTROLS = ["gamma", "light", "control_strength", "unwarped", "raw", "whole_frame", "preset", "sampling_steps", "size"]
+CONTROLS = [
+    "gamma",
+    "light",
+    "control_strength",
+    "unwarped",
+    "raw",
+    "whole_frame",
+    "preset",
+    "sampling_steps",
+    "size",
+    "medium",
+]
 Link = Output | Outside
 
 
@@ -84,8 +95,9 @@ def blueprint(second_reference: bool = False, for_sampling: Callable[[Link], Nod
     sides = ["content", "reference", *["second_reference"] * second_reference]
     asked = node("PrimitiveBoolean", "Whole frame", value=Outside("whole_frame"))
     strokes = node("PrimitiveBoolean", "Raw: strokes would end at a crop", value=Outside("raw"))
-    whole_frame = node("ComfyOrNode", "No close-up", **{"values.value0": asked[0], "values.value1": strokes[0]})
-    (ours, content), *references = prepared = [_prepared(side, whole_frame[0]) for side in sides]
+    reasons = {"values.a": asked[0], "values.b": strokes[0], "values.c": Outside("medium")}
+    whole_frame = node("ComfyMathExpression", "No close-up", expression="a or b or c", **reasons)
+    (ours, content), *references = prepared = [_prepared(side, whole_frame[2]) for side in sides]
     method = Method({name: Outside(name) for name in MODELS + CONTROLS}, content[0], "whole")
     masks = {"content_mask": ours[1], "content_regions": ours[3]}
     guides = [
@@ -104,7 +116,7 @@ def blueprint(second_reference: bool = False, for_sampling: Callable[[Link], Nod
     groups, decoded = method.sample(warped, (method.speed, *patches)[-1][0], reference=look[0], reference_mask=lends[0])
     original = {"original": "content", "mask": "content_mask", "transparency": "content_transparency"}
     links = {socket: Outside(name) for socket, name in (original | {"light": "light", "raw": "raw"}).items()}
-    finish = node("DGPST_Finish", styled=decoded, close_up=ours[4], **links)
+    finish = node("DGPST_Finish", styled=decoded, close_up=ours[4], medium=Outside("medium"), **links)
     layout = column(
         row(
             column(method.speed, method.prompt, *patches, heading="Models"),

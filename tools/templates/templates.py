@@ -24,6 +24,7 @@ DIFFUSION = f"{LOADERS} To find small faces, the first run also downloads a smal
 PICTURES = "Choose your pictures"
 PICTURE, RESULT = (300, 380), 500
 ASTRONAUT, HOPPER, TANGUY = "dgpst_astronaut.png", "dgpst_grace_hopper.jpg", "dgpst_pere_tanguy.webp"
+SKETCH = "dgpst_grace_hopper_sketch.jpg"
 
 
 def note(title: str, *paragraphs: str) -> Node:
@@ -87,8 +88,8 @@ def instant_transfer(title: str | None = None, /, **inputs: Any) -> Node:
     return node("DGPST_InstantTransfer", title, (320, 0), **inputs)
 
 
-def pair(reference: str = HOPPER) -> tuple[Node, Node, dict[str, Output]]:
-    ours, theirs = portrait("Content", ASTRONAUT), portrait("Reference", reference)
+def pair(reference: str = HOPPER, content: str = ASTRONAUT) -> tuple[Node, Node, dict[str, Output]]:
+    ours, theirs = portrait("Content", content), portrait("Reference", reference)
     return ours, theirs, sockets("content", ours) | sockets("reference", theirs)
 
 
@@ -127,12 +128,43 @@ def instant() -> Box:
         "- `strength`, `colour` and `light` set how much.\n"
         "- `take` can be just the **grade**, or just the **makeup**.\n"
         "- `keep_complexion` keeps the person's own skin tone.\n"
-        "- **To colourise** a grey or sepia photo, set `light` to 0. For a sketch, set it to 0.5, because pure white "
-        "cannot take a colour.",
+        "- `medium` repaints with the reference's pencil or brush.\n"
+        "- **To colourise** a grey photo or a drawing, set `light` to 0.",
         PAINT,
         INSTANT,
     )
     return page(about, column(ours, theirs), column(styled), result("instant", ours[0], styled[0]))
+
+
+@template
+def instant_medium() -> Box:
+    ours, theirs, links = pair(TANGUY, HOPPER)
+    styled = instant_transfer(**links, medium=1.0)
+    about = note(
+        "Photo to painting or drawing",
+        "With `medium` at 1, **Content** is repainted with the marks of **Reference**: its brush strokes, pencil lines, "
+        "paper or grain. Lower values let the photo show through.",
+        "Marks keep their size beside the face, so a reference with a large, sharp face gives the finest. Set "
+        "`colour` to 0, or `take` to **grade**, to keep the person's own colours.",
+        PAINT,
+        INSTANT,
+    )
+    return page(about, column(ours, theirs), column(styled), result("instant_medium", ours[0], styled[0]))
+
+
+@template
+def instant_drawing() -> Box:
+    ours, theirs, links = pair(ASTRONAUT, SKETCH)
+    styled = instant_transfer(**links, light=0.0)
+    about = note(
+        "Colour a drawing",
+        "With `light` at 0, a drawing's skin, hair and clothes get a wash in the colours of **Reference**. Its lines "
+        "stay as drawn, and the paper around the person stays bare. `strength` sets how deep the wash is.",
+        "The same settings colourise a grey or sepia photo, backdrop and all.",
+        PAINT,
+        INSTANT,
+    )
+    return page(about, column(ours, theirs), column(styled), result("instant_drawing", ours[0], styled[0]))
 
 
 @template
@@ -212,7 +244,7 @@ def dgpst_full_resolution() -> Box:
         "- `gamma`: how much of the look, from 0 to 1.\n"
         "- `light`: at 0 only colours change, which **colourises** a grey photo.\n"
         "- `control_strength`: how closely outlines are kept.\n"
-        "- `unwarped`, `raw`: for a sketch or painting; see **dgpst_cross_domain**.\n"
+        "- `unwarped`, `medium`: for a sketch or painting; see **dgpst_cross_domain**.\n"
         "- `whole_frame`: a small face is otherwise worked on in close-up.\n"
         "- `preset`: `fast` takes about half the time.",
         PAINT,
@@ -225,13 +257,13 @@ def dgpst_full_resolution() -> Box:
 
 @template
 def dgpst_cross_domain() -> Box:
-    ours, theirs, links = pair("dgpst_grace_hopper_sketch.jpg")
-    styled, loaders = diffusion(**links, control_strength=0.4, unwarped=True, raw=True)
+    ours, theirs, links = pair(SKETCH)
+    styled, loaders = diffusion(**links, control_strength=0.4, unwarped=True, medium=1.0)
     about = note(
         "Photo to sketch, painting or cartoon",
         "Redraws a photo in another medium.",
         "- `unwarped` takes the style from the reference itself, so that its strokes are not blurred.\n"
-        "- `raw` keeps the new strokes. The result then has the working `size`.\n"
+        "- `medium` keeps the new strokes, at the portrait's own size. Lower it to let the photo show through.\n"
         "- `control_strength` is 0.4 for a sketch; use 0.9 for a painting or a cartoon.",
         PAINT,
         DIFFUSION,

@@ -1,0 +1,45 @@
+"""Colours a drawing as a wash does. White paper has no room for colour until it is darkened, and ink takes none."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .colour import at_lightness, from_lab, to_lab
+from .images import resample, scaled, size_of
+from .smoothing import box, nearest_mean
+
+PAPER_GRID = 32
+"""Cells along the short side. A drawing shows some paper in nearly each."""
+EVEN_PAPER = (0.7, 0.8)
+"""The darkest tenth of the cells over the lightest: below the first in a photo, above the second in a drawing."""
+GREY_ENOUGH = 0.06
+"""In RGB: how far its colours stray from its usual tint."""
+WASH = 0.7
+"""Of the styled picture's depth of tone."""
+
+
+def how_drawn(picture: Tensor) -> float:
+    """From 0 to 1: whether it is lines of one colour on light paper."""
+    paper, tints = _paper(picture).flatten(), (picture - picture.mean(1, keepdim=True)).flatten(2)
+    dark, light = paper.quantile(paper.new_tensor([0.1, 0.9])).tolist()
+    even = (dark / max(light, EVEN_PAPER[0]) - EVEN_PAPER[0]) / (EVEN_PAPER[1] - EVEN_PAPER[0])
+    grey = 2 - 2 * float(tints.std(2, correction=0).norm()) / GREY_ENOUGH
+    return max(0.0, min(1.0, even, grey))
+
+
+def washed(drawing: Tensor, styled: Tensor, cover: Tensor | None) -> Tensor:
+    """In the styled picture's colours where `cover` is 1. Its lines stay as they are."""
+    size = size_of(drawing)
+    paper = resample(box(_paper(drawing), 1), size).clamp(min=EVEN_PAPER[0])
+    bare = (drawing.mean(1, keepdim=True) / paper).clamp(max=1)
+    wash = nearest_mean(styled / paper, bare.square(), scaled(size, 0.5), 1)
+    wash = to_lab(wash / wash.amax(1, keepdim=True).clamp(min=1))
+    wash = resample(from_lab(at_lightness(wash, 100 - WASH * (100 - wash[:, :1]))), size)
+    share = (2 * bare - 0.5).clamp(0, 1) * (1 if cover is None else resample(cover, size).to(bare))
+    return drawing * torch.ones_like(wash).lerp(wash, share)
+
+
+def _paper(picture: Tensor) -> Tensor:
+    """The lightest grey in each cell."""
+    grid = scaled(size_of(picture), min(1, PAPER_GRID / min(size_of(picture))))
+    return F.max_pool2d(resample(picture.mean(1, keepdim=True), scaled(grid, 8)), 8)

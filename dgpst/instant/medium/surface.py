@@ -1,0 +1,104 @@
+"""A picture as patches see it: at a size where its face has a usual width, and in a few kinds of surface."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ...imaging.combing import orientation
+from ...imaging.images import resample, scaled, size_of
+from ...imaging.smoothing import blurred, box
+from ..portrait import Portrait
+
+USUAL_FACE = 256
+"""In pixels. All lengths of the medium are for a face of this side."""
+SMALLEST_FACE = 1 / 4
+"""Of the picture's short side. A smaller face gets the marks of one this large, or they would be too fine to see."""
+FEATURES = ("lips", "brows", "irises", "whites", "teeth", "mouth", "glasses")
+SURFACES = {
+    "background": ("background",),
+    "hair": ("hair", "beard"),
+    "clothes": ("clothes", "hat"),
+    "skin": ("skin", "neck", *FEATURES),
+}
+BANDS = (1, 2, 5)
+"""The reaches of the blurs that part fine marks from coarser ones."""
+FAINT_LINE = 1.5, 5.0
+"""In steps of Lab: on skin, and elsewhere."""
+SAME_SURFACE, SAME_OUTLINE, SAME_FLOW, AS_BUSY = 12.0, 30.0, 8.0, 3.0
+"""What each counts between two patches, in steps of Lab."""
+
+
+def face_share(portrait: Portrait) -> float:
+    """The largest face's side, as a share of the picture's height."""
+    face, short = portrait.largest_face, min(size_of(portrait.lab))
+    return max(face.side if face else short / 2, SMALLEST_FACE * short) / portrait.lab.shape[2]
+
+
+@dataclass(frozen=True)
+class Surfaces:
+    lab: Tensor
+    shares: Tensor
+    """Of each of SURFACES."""
+    features: Tensor
+    """Above 0 on and near eyes, brows, mouth and glasses."""
+
+    @classmethod
+    def of(cls, lab: Tensor, portrait: Portrait) -> "Surfaces":
+        shares = torch.cat([portrait.share(*parts) for parts in SURFACES.values()], dim=1)
+        shares = (resample(shares, size_of(lab)) - 0.01).clamp_(min=0)
+        shares[:, :1] += 1e-6 * (shares.sum(1, keepdim=True) == 0)
+        features = box(resample(portrait.share(*FEATURES), size_of(lab)), 4)
+        return cls(lab, shares / shares.sum(1, keepdim=True), features)
+
+    def share(self, *names: str) -> Tensor:
+        return self.shares[:, [list(SURFACES).index(name) for name in names]]
+
+    def mixed(self, table: Tensor) -> Tensor:
+        """A picture of each surface's row."""
+        return (table.T @ self.shares[0].flatten(1)).view(1, -1, *size_of(self.lab))
+
+    def broad(self, values: Tensor) -> Tensor:
+        """Blurred within each surface."""
+        size, shares = scaled(size_of(values), 1 / 4), self.shares.transpose(0, 1)
+        small = resample(shares, size)
+        sums = box(torch.cat([resample(values, size) * small, small], dim=1), 1)
+        means = resample(sums[:, :-1] / sums[:, -1:].clamp(min=1e-4), size_of(values))
+        return (means * shares).sum(0, keepdim=True)
+
+    @cached_property
+    def lines(self) -> Tensor:
+        """From 0 in a plain area to 1 along an edge or a fold."""
+        energy = box((blurred(self.lab[:, :1], 1) - blurred(self.lab[:, :1], 4)).square_(), 3)
+        faint = FAINT_LINE[1] + (FAINT_LINE[0] - FAINT_LINE[1]) * self.share("skin")
+        return (energy / (energy + faint.square())).maximum(self.features.clamp(max=0.25) * 4)
+
+    @cached_property
+    def busy(self) -> Tensor:
+        """How strong the marks are, in steps of Lab. At half size."""
+        lab = resample(self.lab, scaled(size_of(self.lab), 0.5))
+        return box((lab - blurred(lab, 2)).square_().sum(1, keepdim=True), 2).sqrt_()
+
+    def layout(self, busy: Tensor, flowing: Tensor) -> Tensor:
+        """At half size. Its first three channels change their sign in a mirror."""
+        size, light = size_of(busy), self.lab[:, :1]
+        shares, outlined = box(resample(self.shares, size), 1), box(resample(self.share("background", "skin"), size), 1)
+        outlined = F.pad(outlined, (1, 1, 1, 1), "replicate") * (SAME_OUTLINE / 2)
+        down, across = (
+            (outlined[:, :, 2:] - outlined[:, :, :-2])[..., 1:-1],
+            (outlined[..., 2:] - outlined[..., :-2])[:, :, 1:-1],
+        )
+        flow = resample(orientation(light - box(light, 3), flowing), size) * resample(flowing, size) * SAME_FLOW
+        return torch.cat([across, flow.flip(1), down, SAME_SURFACE * shares, AS_BUSY * busy], dim=1)
+
+
+def in_bands(light: Tensor) -> list[Tensor]:
+    """From the finest marks to the broad tones. They sum to it."""
+    bands = []
+    for reach in BANDS:
+        smooth = blurred(light, reach)
+        bands.append(light - smooth)
+        light = smooth
+    return [*bands, light]

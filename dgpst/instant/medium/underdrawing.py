@@ -1,0 +1,41 @@
+"""The styled picture in the reference's tones, which the patches are then chosen to resemble."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from ...imaging.combing import strands_at
+from ...imaging.histograms import QUANTILES, matched
+from ...imaging.smoothing import box
+from .stock import Stock
+from .surface import Surfaces, in_bands
+
+STEEPEST_MARKS, STEEPEST_TONES = 4.0, 1.5
+STRAND_DEPTH = 6.0
+"""In steps of Lab, before the reference's own is taken."""
+BLEMISHES = 0.3
+"""What stays of the fine detail of skin between its lines. Pores and freckles would all be drawn."""
+
+
+def underdrawn(ours: Surfaces, stock: Stock) -> Surfaces:
+    """On each surface, marks of every size are as strong as the reference's: folds become lines, or melt into paint."""
+    noise = torch.randn(ours.features.shape, generator=torch.Generator().manual_seed(0)).to(ours.lab)
+    *marks, tones = in_bands(_combed(ours.lab[:, :1], ours.share("hair"), noise))
+    marks[0] *= 1 - (1 - BLEMISHES) * ours.share("skin") * (1 - ours.lines)
+    light = matched(tones, ours.shares, stock.bands[-1], STEEPEST_TONES)
+    for band, grain, wanted in zip(marks, in_bands(noise), stock.bands, strict=False):
+        # A flat area has nothing to strengthen, and would get one patch over and over.
+        usual = (wanted[:, [5 * QUANTILES // 8]] - wanted[:, [3 * QUANTILES // 8]]) / STEEPEST_MARKS
+        band += ours.mixed(usual) * grain / grain.std(correction=0).clamp(min=1e-6)
+        light += matched(band, ours.shares, wanted, STEEPEST_MARKS)
+    light = matched(light, ours.shares, stock.light, STEEPEST_MARKS)
+    return replace(ours, lab=torch.cat([light, ours.lab[:, 1:]], dim=1))
+
+
+def _combed(light: Tensor, hair: Tensor, noise: Tensor) -> Tensor:
+    """With long strands for the hair's fine detail, also where it is too dark to show any."""
+    rows, columns = (places := hair[0, 0].nonzero()).T
+    strands = torch.zeros_like(light)
+    strands[0, 0, rows, columns] = strands_at(places + 0.5, (light + noise / 2) / 100, hair)
+    return light.lerp(box(light, 2) + STRAND_DEPTH * strands, hair)
