@@ -30,7 +30,7 @@ def strands_at(places: Tensor, grey: Tensor, hair: Tensor) -> Tensor:
 
 
 def orientation(detail: Tensor, weights: Tensor) -> Tensor:
-    """At a quarter of the size: the cosine and sine of twice the angle across the strands, times how well they agree."""
+    """At a quarter of the size: cosine and sine of twice the angle across the strands, times how well they agree."""
     down, across = (F.pad(detail, pad, "replicate") for pad in ((0, 0, 1, 1), (1, 1, 0, 0)))
     down, across = down[:, :, 2:] - down[:, :, :-2], across[..., 2:] - across[..., :-2]
     # Angles are doubled, so that the two flanks of a strand agree.

@@ -24,7 +24,9 @@ SEARCHES = (1, 2, 2, 1)
 CANDIDATES = 12_000
 """For each group, spread evenly. A winner is then shifted to fit."""
 LOYALTY = 0.2
-"""A patch that continues one of the coarser picture counts as less far: by this plus `guided`. So strokes stay whole."""
+"""A patch that continues a coarser one counts as this plus `guided` times as far, so strokes stay whole."""
+CHANCE = 10.0
+"""Where little guides it, a patch is one of the nearest by lot, or the same would repeat like wallpaper."""
 _BLOCK, _ROWS = 128, 128
 
 
@@ -79,7 +81,7 @@ def _crisp(search: "_Search", lab: Tensor, offsets: Tensor, size: Size, step: in
 
 
 class _Search:
-    """At one size. Places are rows and columns of top left corners; an offset leads from a wanted one to the source's."""
+    """At one size. Places are rows and columns of top left corners; an offset leads from ours to the source's."""
 
     def __init__(self, wanted: Sheet, size: Size, source: Sheet, stock: Tensor, guided: Tensor) -> None:
         self._size, self._room, self._source = size, size_of(stock), source
@@ -117,7 +119,7 @@ class _Search:
         found, asked = self._places.clone(), torch.cat([shapes, rest], dim=1)
         for group, (places, keys) in self._candidates.items():
             ours = (self._group == group).nonzero()[:, 0]
-            found[ours] = places[_nearest(asked[ours], keys)]
+            found[ours] = places[_nearest(asked[ours], keys, CHANCE * (1 - self._loyalty[ours]).clamp(min=0) ** 2)]
         found, cost = self._shifted(found, shapes, rest)
         if inherited is not None:
             kept, kept_cost = self._shifted(self._places + inherited.flatten(0, 1), shapes, rest)
@@ -190,18 +192,19 @@ def _waves() -> Tensor:
     return torch.kron(waves, waves)[(side[:, None] + side).flatten() < FREQUENCIES].T / len(side)
 
 
-def _nearest(asked: Tensor, keys: Tensor) -> Tensor:
-    """The number of each row's nearest key."""
-    centre, count = keys.mean(0), len(keys)
+def _nearest(asked: Tensor, keys: Tensor, chance: Tensor) -> Tensor:
+    """The number of each row's nearest key. Each block of keys counts as further, by a random share of `chance`."""
+    centre, count, blocks = keys.mean(0), len(keys), math.ceil(len(keys) / _BLOCK)
     asked, keys = F.pad(asked - centre, (0, 1), value=1), keys - centre
-    keys = torch.cat([keys, -keys.square().sum(1, keepdim=True) / 2], dim=1)
-    keys = keys[torch.arange(math.ceil(count / _BLOCK) * _BLOCK, device=keys.device) % count].T.contiguous()
-    found = []
-    for some in asked.split(_ROWS if asked.is_cpu else 64 * _ROWS):
-        # Finding the greatest is several times as fast as finding where it is.
-        scores = (some @ keys).unflatten(1, (-1, _BLOCK))
-        block = scores.amax(2).argmax(1)
-        found.append(block * _BLOCK + scores[torch.arange(len(some), device=some.device), block].argmax(1))
+    keys = torch.cat([-2 * keys, keys.square().sum(1, keepdim=True)], dim=1)
+    keys = keys[torch.arange(blocks * _BLOCK, device=keys.device) % count].T.contiguous()
+    luck = 1 + chance[:, None] * torch.rand(len(asked), blocks, generator=torch.Generator().manual_seed(0)).to(asked)
+    found, rows = [], _ROWS if asked.is_cpu else 64 * _ROWS
+    for some, factors in zip(asked.split(rows), luck.split(rows), strict=True):
+        # Finding the least is several times as fast as finding where it is.
+        distances = (some @ keys).unflatten(1, (blocks, _BLOCK))
+        block = ((distances.amin(2) + some.square().sum(1, keepdim=True)) * factors).argmin(1)
+        found.append(block * _BLOCK + distances[torch.arange(len(some), device=some.device), block].argmin(1))
     return torch.cat(found) % count
 
 

@@ -97,9 +97,9 @@ class DiffusionEngine:
     ) -> Tensor:
         """The content at its own size, in the reference's look. The strength scales the settings' gamma.
 
-        Unless `whole_frame` or with a medium, a picture whose faces are small is worked on in a crop around them, and a reference
-        lends only its largest person. Faces are found by an instant engine of its own, or by the `analyse` of one
-        that is loaded already. Its own also finds the chosen parts and people.
+        Unless `whole_frame` or with a medium, a picture whose faces are small is worked on in a crop around them, and
+        a reference lends only its largest person. Faces are found by an instant engine of its own, or by the `analyse`
+        of one that is loaded already. Its own also finds the chosen parts and people.
         """
         check_kind("amounts", amounts, Amounts)
         check_kind("settings", settings, Settings)

@@ -17,19 +17,21 @@ from dgpst.imaging.colour import from_lab
 from dgpst.imaging.images import resample, resize, scaled, size_of
 from dgpst.instant.lender import Lender
 from dgpst.instant.medium.repaint import Repainting
+from dgpst.instant.medium.surface import Surfaces
 from dgpst.instant.policy import Taking
+from dgpst.instant.portrait import Portrait
 from dgpst.settings import SIZE, USUAL_NETWORKS
 
 
-def ebsynth(program: Path, plan: Repainting, folder: Path) -> tuple[Tensor, float]:
+def ebsynth(program: Path, plan: Repainting, lender: Portrait, folder: Path) -> tuple[Tensor, float]:
     """Its guides are the underdrawing's grey and the surfaces. It is spared the reference's mirror image."""
     source, wanted = plan.stock.sheet, plan.wanted
     half = scaled(size_of(source.lab), 1 / plan.scale)
     half = half[0], half[1] // 2
-    style, layout = (resample(x[..., : x.shape[3] // 2], half) for x in (source.lab, source.layout))
+    style = resample(source.lab[..., : source.lab.shape[3] // 2], half)
+    parts = Surfaces.of(style, lender).shares
     pictures = {"style": from_lab(style), "their_grey": style[:, :1] / 100, "our_grey": wanted.lab[:, :1] / 100}
-    for whose, one in (("their", layout), ("our", resample(wanted.layout, size_of(wanted.lab)))):
-        pictures[f"{whose}_parts"] = one[:, -4:-1] / one[:, -5:-1].sum(1, keepdim=True)
+    pictures |= {"their_parts": parts[:, 1:], "our_parts": plan.ours.shares[:, 1:]}
     for name, picture in pictures.items():
         write_picture(folder / f"{name}.png", picture.clamp(0, 1))
     guides = "-guide their_grey.png our_grey.png -weight 3 -guide their_parts.png our_parts.png -weight 1"
@@ -60,7 +62,7 @@ def main() -> None:
         plan = Repainting.of(styled, size, seen, reference, Lender(lender, None), Taking.of())
         ours = plan.marks().picture, time.perf_counter() - start
         with tempfile.TemporaryDirectory() as folder:
-            theirs = ebsynth(given.ebsynth, plan, Path(folder))
+            theirs = ebsynth(given.ebsynth, plan, lender, Path(folder))
         for rows, (picture, seconds) in zip(figures.values(), (ours, theirs), strict=True):
             picture = resize(picture, size)
             distance = identity(picture, content, seen.regions)

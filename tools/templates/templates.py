@@ -142,7 +142,7 @@ def instant_medium() -> Box:
     styled = instant_transfer(**links, medium=1.0)
     about = note(
         "Photo to painting or drawing",
-        "With `medium` at 1, **Content** is repainted with the marks of **Reference**: its brush strokes, pencil lines, "
+        "With `medium` at 1, **Content** is repainted with the marks of **Reference**: its strokes, pencil lines, "
         "paper or grain. Lower values let the photo show through.",
         "Marks keep their size beside the face, so a reference with a large, sharp face gives the finest. Set "
         "`colour` to 0, or `take` to **grade**, to keep the person's own colours.",

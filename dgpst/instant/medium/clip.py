@@ -15,7 +15,7 @@ TRACKED = 256
 ANOTHER_THING = 0.06
 """In RGB: what differs by this much from an earlier frame, beyond a broad change of light."""
 WORN_OUT = 0.7
-"""Moving marks from frame to frame blurs them, so they come from one early frame, until it fits less than this share."""
+"""Moving marks from frame to frame blurs them, so they come from one early frame while this share of it fits."""
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from torch import Tensor
 from ...imaging.combing import orientation
 from ...imaging.images import resample, scaled, size_of
 from ...imaging.smoothing import blurred, box
+from ..face_frame import FaceFrame
 from ..portrait import Portrait
 
 USUAL_FACE = 256
@@ -17,6 +18,8 @@ USUAL_FACE = 256
 SMALLEST_FACE = 1 / 4
 """Of the picture's short side. A smaller face gets the marks of one this large, or they would be too fine to see."""
 FEATURES = ("lips", "brows", "irises", "whites", "teeth", "mouth", "glasses")
+NOSTRILS, NOSTRIL_REACH = (129, 2, 358), 0.11
+"""Landmarks, and spans."""
 SURFACES = {
     "background": ("background",),
     "hair": ("hair", "beard"),
@@ -27,7 +30,7 @@ BANDS = (1, 2, 5)
 """The reaches of the blurs that part fine marks from coarser ones."""
 FAINT_LINE = 1.5, 5.0
 """In steps of Lab: on skin, and elsewhere."""
-SAME_SURFACE, SAME_OUTLINE, SAME_FLOW, AS_BUSY = 12.0, 30.0, 8.0, 3.0
+SAME_SURFACE, SAME_OUTLINE, SAME_FLOW, AS_BUSY = 12.0, 30.0, 8.0, 2.5
 """What each counts between two patches, in steps of Lab."""
 
 
@@ -43,15 +46,19 @@ class Surfaces:
     shares: Tensor
     """Of each of SURFACES."""
     features: Tensor
-    """Above 0 on and near eyes, brows, mouth and glasses."""
+    """Above 0 on and near eyes, brows, nostrils, mouth and glasses."""
+    nose: Tensor
 
     @classmethod
     def of(cls, lab: Tensor, portrait: Portrait) -> "Surfaces":
         shares = torch.cat([portrait.share(*parts) for parts in SURFACES.values()], dim=1)
         shares = (resample(shares, size_of(lab)) - 0.01).clamp_(min=0)
         shares[:, :1] += 1e-6 * (shares.sum(1, keepdim=True) == 0)
-        features = box(resample(portrait.share(*FEATURES), size_of(lab)), 4)
-        return cls(lab, shares / shares.sum(1, keepdim=True), features)
+        frames = [FaceFrame(face.landmarks, portrait.lab) for face in portrait.faces if face.landmarks]
+        nose = sum((frame.zone(NOSTRILS, NOSTRIL_REACH) for frame in frames), torch.zeros_like(portrait.lab[:, :1]))
+        nose = resample(nose * portrait.share("skin"), size_of(lab))
+        features = box(resample(portrait.share(*FEATURES), size_of(lab)), 4) + nose / 4
+        return cls(lab, shares / shares.sum(1, keepdim=True), features, nose)
 
     def share(self, *names: str) -> Tensor:
         return self.shares[:, [list(SURFACES).index(name) for name in names]]
@@ -69,11 +76,17 @@ class Surfaces:
         return (means * shares).sum(0, keepdim=True)
 
     @cached_property
+    def outline(self) -> Tensor:
+        """A thin line just inside the figure, and inside its clothes."""
+        inside = (4 * box(torch.cat([1 - self.share("background"), self.share("clothes")], dim=1), 1) - 1.5).clamp(0, 1)
+        return (4 * (inside - box(inside, 2))).amax(1, keepdim=True).clamp(0, 1)
+
+    @cached_property
     def lines(self) -> Tensor:
         """From 0 in a plain area to 1 along an edge or a fold."""
         energy = box((blurred(self.lab[:, :1], 1) - blurred(self.lab[:, :1], 4)).square_(), 3)
         faint = FAINT_LINE[1] + (FAINT_LINE[0] - FAINT_LINE[1]) * self.share("skin")
-        return (energy / (energy + faint.square())).maximum(self.features.clamp(max=0.25) * 4)
+        return (energy / (energy + faint.square())).maximum((4 * self.features + box(self.outline, 2) * 2).clamp(max=1))
 
     @cached_property
     def busy(self) -> Tensor:
@@ -84,7 +97,10 @@ class Surfaces:
     def layout(self, busy: Tensor, flowing: Tensor) -> Tensor:
         """At half size. Its first three channels change their sign in a mirror."""
         size, light = size_of(busy), self.lab[:, :1]
-        shares, outlined = box(resample(self.shares, size), 1), box(resample(self.share("background", "skin"), size), 1)
+        shares, outlined = (
+            box(resample(self.share("hair", "skin"), size), 1),
+            box(resample(self.share("background", "skin"), size), 1),
+        )
         outlined = F.pad(outlined, (1, 1, 1, 1), "replicate") * (SAME_OUTLINE / 2)
         down, across = (
             (outlined[:, :, 2:] - outlined[:, :, :-2])[..., 1:-1],

@@ -12,24 +12,28 @@ from .stock import Stock
 from .surface import Surfaces, in_bands
 
 STEEPEST_MARKS, STEEPEST_TONES = 4.0, 1.5
-STRAND_DEPTH = 6.0
+NOSE_DRAWN = 1.5
+"""In soft light a nose has only faint edges, so they are made this much stronger."""
+STRAND_DEPTH, OUTLINE_DEPTH = 6.0, 4.0
 """In steps of Lab, before the reference's own is taken."""
 BLEMISHES = 0.3
-"""What stays of the fine detail of skin between its lines. Pores and freckles would all be drawn."""
+"""What stays of the fine detail between the lines. Pores, freckles and weave would all be drawn."""
 
 
 def underdrawn(ours: Surfaces, stock: Stock) -> Surfaces:
     """On each surface, marks of every size are as strong as the reference's: folds become lines, or melt into paint."""
     noise = torch.randn(ours.features.shape, generator=torch.Generator().manual_seed(0)).to(ours.lab)
     *marks, tones = in_bands(_combed(ours.lab[:, :1], ours.share("hair"), noise))
-    marks[0] *= 1 - (1 - BLEMISHES) * ours.share("skin") * (1 - ours.lines)
+    marks[0] *= 1 - (1 - BLEMISHES) * (1 - ours.share("hair")) * (1 - ours.lines)
+    for band in marks:
+        band.mul_(1 + NOSE_DRAWN * ours.nose).sub_(OUTLINE_DEPTH * ours.outline)
     light = matched(tones, ours.shares, stock.bands[-1], STEEPEST_TONES)
     for band, grain, wanted in zip(marks, in_bands(noise), stock.bands, strict=False):
         # A flat area has nothing to strengthen, and would get one patch over and over.
         usual = (wanted[:, [5 * QUANTILES // 8]] - wanted[:, [3 * QUANTILES // 8]]) / STEEPEST_MARKS
         band += ours.mixed(usual) * grain / grain.std(correction=0).clamp(min=1e-6)
         light += matched(band, ours.shares, wanted, STEEPEST_MARKS)
-    light = matched(light, ours.shares, stock.light, STEEPEST_MARKS)
+    light = matched(light, ours.shares, stock.light, STEEPEST_MARKS / 2)
     return replace(ours, lab=torch.cat([light, ours.lab[:, 1:]], dim=1))
 
 
