@@ -1,4 +1,4 @@
-"""Finds the strands in a picture of hair."""
+"""Follows the strands of hair, and any other lines."""
 
 import torch
 import torch.nn.functional as F
@@ -20,20 +20,34 @@ def strands_at(places: Tensor, grey: Tensor, hair: Tensor) -> Tensor:
     """
     detail = grey - box(grey, STRAND_HALF_WIDTH)
     detail = detail / (box(detail.square(), STRAND_HALF_WIDTH) + FAINTEST**2).sqrt()
-    cosine, sine = at_places(orientation(detail, hair), places, size_of(grey))[0]
-    angle = torch.atan2(sine, cosine) / 2
-    steps = torch.linspace(-STRAND_HALF_LENGTH, STRAND_HALF_LENGTH, STRAND_HALF_LENGTH + 1, device=grey.device)[
-        :, None, None
-    ]
-    along = places + steps * torch.stack([angle.cos(), -angle.sin()], dim=1)
-    return at_places(detail, along.flatten(0, 1)).view(len(steps), -1).mean(0)
+    flow = orientation(detail, hair)
+    return _along(detail, flow, places, STRAND_HALF_LENGTH, STRAND_HALF_LENGTH + 1)[0]
 
 
-def orientation(detail: Tensor, weights: Tensor) -> Tensor:
-    """At a quarter of the size: cosine and sine of twice the angle across the strands, times how well they agree."""
+def brushed(values: Tensor, reach: float) -> Tensor:
+    """Smoothed along the first channel's own edges, which stay sharp and turn into flowing lines."""
+    size = size_of(values)
+    flow = orientation(values[:, :1], 1.0, 1 / 2)
+    places = torch.cartesian_prod(*(torch.arange(side).to(values) + 0.5 for side in size))
+    # Two short strokes follow a curve better than a long one.
+    for _ in range(2):
+        values = _along(values, flow, places, reach, 5).view(values.shape)
+    return values
+
+
+def _along(values: Tensor, flow: Tensor, places: Tensor, reach: float, count: int) -> Tensor:
+    """For each channel and place, the mean of so many samples on a line."""
+    cosine, sine = at_places(flow, places, size_of(values))[0]
+    angle, steps = torch.atan2(sine, cosine) / 2, torch.linspace(-reach, reach, count, device=values.device)
+    along = places + steps[:, None, None] * torch.stack([angle.cos(), -angle.sin()], dim=1)
+    return at_places(values, along.flatten(0, 1))[0].unflatten(1, (count, len(places))).mean(1)
+
+
+def orientation(detail: Tensor, weights: Tensor | float, scale: float = 1 / 4) -> Tensor:
+    """At this scale: cosine and sine of twice the angle across the strands, times how well they agree."""
     down, across = (F.pad(detail, pad, "replicate") for pad in ((0, 0, 1, 1), (1, 1, 0, 0)))
     down, across = down[:, :, 2:] - down[:, :, :-2], across[..., 2:] - across[..., :-2]
     # Angles are doubled, so that the two flanks of a strand agree.
     sums = torch.cat([across.square() - down.square(), 2 * across * down, across.square() + down.square()], dim=1)
-    sums = box(box(resample(sums * weights, scaled(size_of(detail), 1 / 4)), 2), 2)
+    sums = box(box(resample(sums * weights, scaled(size_of(detail), scale)), 2), 2)
     return sums[:, :2] / (sums[:, 2:] + 0.1)

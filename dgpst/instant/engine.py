@@ -220,7 +220,7 @@ class InstantEngine:
             def repaint(styled: Tensor) -> Marks:
                 styled = part_way(small[:, :3], styled, replace(amounts, strength=1), covers[index])
                 pair = ours, item(references, index), theirs
-                return Repainting.of(styled, size_of(frame), *pair, taking, amounts.light, amounts.colour).marks()
+                return Repainting.of(styled, size_of(frame), *pair, taking, amounts).marks()
 
             return small, styled, repaint if amounts.medium else None
 

@@ -12,26 +12,32 @@ from ...imaging.images import Size, resample, resize, scaled, size_of
 from ...imaging.marks import Marks
 from ...imaging.patches import Sheet, relaid
 from ...imaging.smoothing import box
+from ...settings import FULL, Amounts
 from ..lender import Lender
 from ..policy import Taking
 from ..portrait import Portrait
 from .stock import Stock
 from .surface import FEATURES, SURFACES, USUAL_FACE, Surfaces, face_share
-from .underdrawing import underdrawn
+from .underdrawing import STEEPEST_MARKS, brushed_with_grain, underdrawn
 
 FINEST, MOST_SEARCHED = 2048, 1024**2
 """The longest short side that marks are laid at, and the most pixels that they are searched at."""
-CRISP = ("irises", "whites", "teeth", "glasses")
 GUIDED = 0.15, 0.65
-"""In a plain area, and along a line. Skin is never quite plain."""
-MODELLING = 0.4
+"""In a plain area, and along a line."""
+MODELLING = 0.3
 """What a face keeps of its own light and shade in a painting, however flat the reference's is."""
+OWN_TONE = 0.3
+"""What a beard keeps of its tone in a drawing. In colour it keeps all, and so does a hat."""
 SMALL_FACE = 50, 130
 """In pixels of the search. At the first, patches are too large for a likeness, and the underdrawing stays."""
-SHARPNESS = 0.3
-"""How much of a large photograph's finest detail stays along the lines of a face."""
 LINES_KEPT = {"background": 0.25, "hair": 0.3, "clothes": 0.4, "skin": 0.6}
 """How much of the underdrawing is put back along its lines."""
+SHADE_KEPT, HUE_KEPT = 0.7, 0.8
+"""How much of its broad shade on skin; and of the colour of brows, lids and lips, which would be any patch's."""
+BOLDER = 0.5
+"""By this much more are the marks on plain skin, for which the search picks the faintest."""
+SHARPNESS = 0.3
+"""How much of a large photograph's finest detail stays along the lines of a face."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,7 @@ class Repainting:
     ours: Surfaces
     stock: Stock
     wanted: Sheet
+    guided: Tensor
     taken: Tensor
     """For each channel of Lab, how far the marks bring their own broad colour."""
     crisp: Tensor
@@ -54,47 +61,58 @@ class Repainting:
         reference: Tensor,
         lender: Lender,
         taking: Taking,
-        light: float = 1.0,
-        colour: float = 1.0,
+        amounts: Amounts = FULL,
     ) -> "Repainting":
         """For a picture of this size, of which `styled` is a small copy."""
         face = face_share(content) * size[0]
         searched = min(1, USUAL_FACE / face, (MOST_SEARCHED / size[0] / size[1]) ** 0.5)
         # Finer than the reference's own pixels, there is nothing to lay.
-        own = face_share(lender.portrait) * reference.shape[2] / face
-        scale = max(1, min(1, own, FINEST / min(size), 2 * FINEST / max(size)) / searched)
-        stock = Stock.of(reference, lender, face * searched, scale)
+        theirs = face_share(lender.portrait) * reference.shape[2] / face
+        scale = max(1, min(1, theirs, FINEST / min(size), 2 * FINEST / max(size)) / searched)
+        stock, colourful = Stock.of(reference, lender, face * searched, scale), lender.grade.colourful
         ours = Surfaces.of(to_lab(resize(styled, scaled(size, searched))), content)
+        ours, grain = brushed_with_grain(ours, face * searched)
+        drawn, skin, taken = underdrawn(ours, stock, grain), ours.share("skin"), _taken(ours, content, stock, colourful)
+        taken *= ours.mixed(skin.new_tensor([[taking[name]] for name in SURFACES]))
+        taken *= skin.new_tensor([amounts.light, amounts.colour, amounts.colour]).view(3, 1, 1)
 
-        # In a drawing, what the reference lacks is paper and lines too.
-        has = torch.stack([stock.has.maximum(1 - lender.grade.colourful[0]), stock.has, stock.has], dim=1)
-        taken = ours.mixed(
-            has * has.new_tensor([[taking[name] * x for x in (light, colour, colour)] for name in SURFACES])
-        )
-        drawn = underdrawn(ours, stock)
-        modelled = drawn.lab[:, :1].lerp(ours.lab[:, :1], MODELLING * lender.grade.colourful * ours.share("skin"))
-        lab = torch.cat([modelled, ours.mixed(stock.chroma).lerp(ours.lab[:, 1:], taken[:, 1:])], dim=1)
-        busy = matched(drawn.busy, resample(ours.shares, size_of(drawn.busy)), stock.busy, 3)
-        # Between their folds, drawn clothes are mostly bare paper.
-        busy *= 1 - (1 - lender.grade.colourful) * resample(ours.share("clothes") * (1 - ours.lines), size_of(busy))
+        light = drawn.lab[:, :1].lerp(ours.lab[:, :1], MODELLING * colourful * skin + (1 - taken[:, :1]) / 2)
+        # A backdrop's colour is the mean of the reference's, which no patch may have.
+        chroma = ours.mixed(stock.chroma).lerp(ours.lab[:, 1:], taken[:, 1:] * (1 - 0.7 * ours.share("background")))
+        lab = torch.cat([light, chroma], dim=1)
+        # Between their lines, drawn skin and clothes are mostly bare paper.
+        bare = (1 - colourful) * (skin + ours.share("clothes")) * (1 - ours.lines)
+        half = size_of(drawn.busy)
+        busy = matched(drawn.busy, resample(ours.shares, half), stock.busy, STEEPEST_MARKS) * (1 - resample(bare, half))
         wanted = Sheet(lab, drawn.layout(busy, ours.share("hair")), torch.cat([ours.shares, 4 * ours.features], dim=1))
-        crisp = resample((2 * box(content.share(*CRISP), 1)).clamp(max=1), size_of(lab))
-        side = min((face.side for face in content.faces), default=math.inf) * lab.shape[2] / content.lab.shape[2]
-        small = min(1.0, max(0.0, (SMALL_FACE[1] - side) / (SMALL_FACE[1] - SMALL_FACE[0])))
-        crisp = crisp.maximum(small * resample(content.share("skin", "beard", *FEATURES), size_of(lab)))
-        return cls(ours, stock, wanted, taken, crisp, scale)
+        guided = GUIDED[0] + (GUIDED[1] - GUIDED[0]) * (ours.lines + bare).maximum(skin / 4)
+        return cls(ours, stock, wanted, guided, taken, ours.crisp.maximum(_small_faces(content, size_of(lab))), scale)
 
     def marks(self) -> Marks:
-        ours, goal = self.ours, self.wanted.lab
-        guided = GUIDED[0] + (GUIDED[1] - GUIDED[0]) * ours.lines.maximum(ours.share("skin") / 3)
-        lab = relaid(self.wanted, self.stock.sheet, guided, self.scale)
-        laid, size = resample(lab, size_of(goal)), size_of(lab)
-        fix = (1 - self.taken) * ours.broad(ours.lab - laid)
-        kept = ours.mixed(goal.new_tensor([[LINES_KEPT[name]] for name in SURFACES])) * ours.lines.maximum(
-            ours.share("hair")
-        )
+        ours, goal, taken = self.ours, self.wanted.lab, self.taken
+        lab = relaid(self.wanted, self.stock.sheet, self.guided, self.scale)
+        laid, size, skin = resample(lab, size_of(goal)), size_of(lab), ours.share("skin")
+        fix = (1 - taken) * ours.broad(ours.lab - laid)
+        fix[:, 1:].lerp_(box((ours.lab - laid)[:, 1:], 2), (2 * ours.features).clamp(max=HUE_KEPT))
+        kept = ours.mixed(goal.new_tensor([[LINES_KEPT[name]] for name in SURFACES]))
+        kept *= ours.lines.maximum(ours.share("hair"))
         missed = (goal - laid)[:, :1]
-        fix[:, :1] += kept * (missed - (1 - self.taken[:, :1]) * ours.broad(missed))
+        missed = missed - (1 - taken[:, :1]) * ours.broad(missed)
+        fix[:, :1] += kept * missed + (1 - kept) * SHADE_KEPT * skin * box(missed, 3)
+        fix += BOLDER * skin * (1 - ours.lines) * (laid - ours.broad(laid))
         lab += resample(fix, size)
-        lab.lerp_(resample(ours.lab.lerp(goal, self.taken), size), resample(self.crisp, size))
-        return Marks(from_lab(lab), self.crisp.maximum(SHARPNESS * ours.lines * ours.share("skin")))
+        lab.lerp_(resample(ours.lab.lerp(goal, taken), size), resample(self.crisp, size))
+        return Marks(from_lab(lab), self.crisp.maximum(SHARPNESS * ours.lines * skin))
+
+
+def _taken(ours: Surfaces, content: Portrait, stock: Stock, colourful: Tensor) -> Tensor:
+    """Where the reference has the surface. In a drawing, what it lacks is paper and lines too."""
+    has = ours.mixed(torch.stack([stock.has.maximum(1 - colourful[0]), stock.has, stock.has], dim=1))
+    own = content.share("beard") * (OWN_TONE + (1 - OWN_TONE) * colourful) + content.share("hat") * colourful
+    return has * (1 - resample(own, size_of(has)))
+
+
+def _small_faces(content: Portrait, size: Size) -> Tensor:
+    side = min((face.side for face in content.faces), default=math.inf) * size[0] / content.lab.shape[2]
+    small = min(1.0, max(0.0, (SMALL_FACE[1] - side) / (SMALL_FACE[1] - SMALL_FACE[0])))
+    return small * resample(content.share("skin", "beard", *FEATURES), size)

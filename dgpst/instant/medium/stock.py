@@ -6,11 +6,10 @@ import torch
 from torch import Tensor
 
 from ...imaging.colour import to_lab
-from ...imaging.histograms import quantiles
+from ...imaging.histograms import QUANTILES, quantiles
 from ...imaging.images import hide, resample, resize, sampled, scaled, size_of
-from ...imaging.patches import STEP, Sheet
+from ...imaging.patches import WIDEST_STEP, Sheet
 from ...imaging.smoothing import box
-from ..face_frame import mean
 from ..lender import Lender
 from .surface import SURFACES, Surfaces, face_share, in_bands
 
@@ -28,6 +27,7 @@ class Stock:
     """Beside its mirror image. Its last group is that of the features."""
     has: Tensor
     chroma: Tensor
+    """The median."""
     bands: list[Tensor]
     light: Tensor
     busy: Tensor
@@ -40,7 +40,7 @@ class Stock:
         fine = to_lab(resize(hide(pixels)[:, :3], scaled(size_of(pixels), zoom * scale)).to(portrait.lab))
         own = Surfaces.of(resample(fine, scaled(size_of(pixels), zoom)), portrait)
         shown = resample(portrait.visible(lender.mask), size_of(own.lab))
-        shown = shown * (box(shown, STEP) > 0.9) + 1e-3 * shown
+        shown = shown * (box(shown, WIDEST_STEP) > 0.9) + 1e-3 * shown
         shares = own.shares * shown * (1 - _things(own, "background", 1.0)) * (1 - _things(own, "clothes", 0.0))
 
         areas = dict(zip(SURFACES, shares.sum((0, 2, 3)), strict=True))
@@ -49,16 +49,19 @@ class Stock:
         has = torch.stack([area > ENOUGH_SURFACE[name] * face**2 for name, area in areas.items()])
         plain = (own.features < 0.02).float()
         anywhere = (shares.sum(1, keepdim=True) - shares[:, :1] / 2) * (plain + 1e-3)
+        # Another surface's outlines and folds would lie on it like debris, unless it is all a drawing.
+        calm = own.busy <= quantiles(own.busy, resample(anywhere, size_of(own.busy)))[0, QUANTILES // 2]
+        anywhere *= 1 - lender.grade.colourful * (1 - resample(calm.float(), size_of(anywhere)))
         anywhere /= anywhere.max().clamp(min=1e-9)
         pools = shares.where(has[:, None, None], anywhere)
         groups = box(pools, 2)
         # A drawing has one pencil for all, and its few folds alone would not run every way.
         groups[:, list(SURFACES).index("clothes")] += (anywhere * (1 - lender.grade.colourful))[:, 0]
         groups = (groups > 0.25).float()
-        groups = torch.cat([groups * plain, groups[:, -1:]], dim=1)
+        groups = torch.cat([groups * plain, groups[:, -1:] * (box(own.crisp, 2) < 0.1)], dim=1)
 
         weights, light = pools**4, own.lab[:, :1]
-        chroma = torch.cat([mean(own.lab[:, 1:], one) for one in weights.split(1, dim=1)]).flatten(1)
+        chroma = torch.stack([quantiles(own.lab[:, [n]], weights)[:, QUANTILES // 2] for n in (1, 2)], dim=1)
         bands = [quantiles(band, weights) for band in in_bands(light)]
         busy = quantiles(own.busy, resample(weights, size_of(own.busy)))
         return cls(_beside_mirror(own, fine, groups), has, chroma, bands, quantiles(light, weights), busy)

@@ -17,7 +17,8 @@ USUAL_FACE = 256
 """In pixels. All lengths of the medium are for a face of this side."""
 SMALLEST_FACE = 1 / 4
 """Of the picture's short side. A smaller face gets the marks of one this large, or they would be too fine to see."""
-FEATURES = ("lips", "brows", "irises", "whites", "teeth", "mouth", "glasses")
+CRISP = ("irises", "whites", "teeth", "glasses")
+FEATURES = (*CRISP, "lips", "brows", "mouth")
 NOSTRILS, NOSTRIL_REACH = (129, 2, 358), 0.11
 """Landmarks, and spans."""
 SURFACES = {
@@ -48,6 +49,8 @@ class Surfaces:
     features: Tensor
     """Above 0 on and near eyes, brows, nostrils, mouth and glasses."""
     nose: Tensor
+    crisp: Tensor
+    """What patches would blur, and what the reference does not lend."""
 
     @classmethod
     def of(cls, lab: Tensor, portrait: Portrait) -> "Surfaces":
@@ -58,7 +61,8 @@ class Surfaces:
         nose = sum((frame.zone(NOSTRILS, NOSTRIL_REACH) for frame in frames), torch.zeros_like(portrait.lab[:, :1]))
         nose = resample(nose * portrait.share("skin"), size_of(lab))
         features = box(resample(portrait.share(*FEATURES), size_of(lab)), 4) + nose / 4
-        return cls(lab, shares / shares.sum(1, keepdim=True), features, nose)
+        crisp = resample((2 * box(portrait.share(*CRISP), 1)).clamp(max=1), size_of(lab))
+        return cls(lab, shares / shares.sum(1, keepdim=True), features, nose, crisp)
 
     def share(self, *names: str) -> Tensor:
         return self.shares[:, [list(SURFACES).index(name) for name in names]]

@@ -5,14 +5,16 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ...imaging.combing import strands_at
+from ...imaging.combing import brushed, strands_at
 from ...imaging.histograms import QUANTILES, matched
 from ...imaging.smoothing import box
 from .stock import Stock
-from .surface import Surfaces, in_bands
+from .surface import USUAL_FACE, Surfaces, in_bands
 
 STEEPEST_MARKS, STEEPEST_TONES = 4.0, 1.5
-NOSE_DRAWN = 1.5
+BRUSH = 4.0
+"""How far the photograph is smoothed along its own lines."""
+NOSE_DRAWN = 1.0
 """In soft light a nose has only faint edges, so they are made this much stronger."""
 STRAND_DEPTH, OUTLINE_DEPTH = 6.0, 4.0
 """In steps of Lab, before the reference's own is taken."""
@@ -20,9 +22,17 @@ BLEMISHES = 0.3
 """What stays of the fine detail between the lines. Pores, freckles and weave would all be drawn."""
 
 
-def underdrawn(ours: Surfaces, stock: Stock) -> Surfaces:
-    """On each surface, marks of every size are as strong as the reference's: folds become lines, or melt into paint."""
+def brushed_with_grain(ours: Surfaces, face: float) -> tuple[Surfaces, Tensor]:
+    """Without the detail that makes it a photograph; and noise, in strokes that follow its lines."""
     noise = torch.randn(ours.features.shape, generator=torch.Generator().manual_seed(0)).to(ours.lab)
+    both = brushed(torch.cat([ours.lab, box(noise, 1)], dim=1), BRUSH * face / USUAL_FACE)
+    return replace(ours, lab=both[:, :3].lerp(ours.lab, ours.crisp / 2)), both[:, 3:] / both[:, 3:].std(
+        correction=0
+    ).clamp(min=1e-6)
+
+
+def underdrawn(ours: Surfaces, stock: Stock, noise: Tensor) -> Surfaces:
+    """On each surface, marks of every size are as strong as the reference's: folds become lines, or melt into paint."""
     *marks, tones = in_bands(_combed(ours.lab[:, :1], ours.share("hair"), noise))
     marks[0] *= 1 - (1 - BLEMISHES) * (1 - ours.share("hair")) * (1 - ours.lines)
     for band in marks:
@@ -30,7 +40,7 @@ def underdrawn(ours: Surfaces, stock: Stock) -> Surfaces:
     light = matched(tones, ours.shares, stock.bands[-1], STEEPEST_TONES)
     for band, grain, wanted in zip(marks, in_bands(noise), stock.bands, strict=False):
         # A flat area has nothing to strengthen, and would get one patch over and over.
-        usual = (wanted[:, [5 * QUANTILES // 8]] - wanted[:, [3 * QUANTILES // 8]]) / STEEPEST_MARKS
+        usual = (wanted[:, [5 * QUANTILES // 8]] - wanted[:, [3 * QUANTILES // 8]]) / 2
         band += ours.mixed(usual) * grain / grain.std(correction=0).clamp(min=1e-6)
         light += matched(band, ours.shares, wanted, STEEPEST_MARKS)
     light = matched(light, ours.shares, stock.light, STEEPEST_MARKS / 2)
