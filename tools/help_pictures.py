@@ -16,10 +16,20 @@ from dgpst.regions.close_up import CloseUp
 ROOT = Path(__file__).parent.parent
 SIDE, GAP, CAPTION = 256, 6, 40
 PANEL, THUMBNAIL, INSET = 300, 480, 125
+SKETCH = ROOT / "pictures/dgpst_grace_hopper_sketch.jpg"
+MEDIUM, WASH = Amounts(medium=1), Amounts(light=0)
 
 
 def drawn(picture: Tensor) -> Image.Image:
     return Image.fromarray((picture[0].expand(3, -1, -1).movedim(0, -1) * 255).round().byte().numpy())
+
+
+def captioned(panel: Image.Image, caption: str, size: int) -> Image.Image:
+    place = size // 2, panel.height - size // 2
+    ImageDraw.Draw(panel).text(
+        place, caption, "white", anchor="ls", font_size=size, stroke_width=2, stroke_fill="black"
+    )
+    return panel
 
 
 def front_page(engine: InstantEngine, astronaut: Tensor, hopper: Tensor, tanguy: Tensor) -> None:
@@ -36,19 +46,20 @@ def front_page(engine: InstantEngine, astronaut: Tensor, hopper: Tensor, tanguy:
         ("Reference", astronaut, of_astronaut),
         ("Result", engine.transfer(hopper, astronaut), of_hopper),
         ("Grey content", grey, of_hopper),
-        ("Colourised", engine.transfer(grey, astronaut, Amounts(light=0)), of_hopper),
+        ("Colourised", engine.transfer(grey, astronaut, WASH), of_hopper),
     ]
     face = (0.24, 0.64)
     panels += [("Content", astronaut, face), ("Reference", hopper, of_hopper)]
     panels += [(f"take: {take}", engine.transfer(astronaut, hopper, take=take), face) for take in TAKES]
-    sheet = Image.new("RGB", (5 * PANEL, 3 * PANEL))
+    sketch = read_picture(SKETCH).pixels
+    panels += [("Reference", tanguy, of_tanguy)]
+    panels += [("medium: 1", engine.transfer(x, tanguy, MEDIUM), (0, 1)) for x in (hopper, astronaut)]
+    panels += [("Drawing", sketch, of_hopper), ("light: 0", engine.transfer(sketch, astronaut, WASH), of_hopper)]
+    sheet = Image.new("RGB", (5 * PANEL, 4 * PANEL))
     for index, (caption, picture, columns) in enumerate(panels):
         left, right = (share * picture.shape[3] for share in columns)
         panel = drawn(picture).resize((PANEL, PANEL), Image.Resampling.LANCZOS, (left, 0, right, right - left))
-        ImageDraw.Draw(panel).text(
-            (8, PANEL - 8), caption, "white", anchor="ls", font_size=17, stroke_width=2, stroke_fill="black"
-        )
-        sheet.paste(panel, (index % 5 * PANEL, index // 5 * PANEL))
+        sheet.paste(captioned(panel, caption, 17), (index % 5 * PANEL, index // 5 * PANEL))
     sheet.save(ROOT / "docs/results.jpg", quality=88)
 
 
@@ -56,11 +67,14 @@ def thumbnails(engine: InstantEngine, astronaut: Tensor, hopper: Tensor, tanguy:
     """Each shows its template's result, with the pair inset."""
     first, second = engine.transfer(astronaut, hopper), engine.transfer(astronaut, tanguy)
     hair = engine.transfer(astronaut, hopper, only="hair")
+    sketch = read_picture(SKETCH).pixels
     shown = {
         "instant": (astronaut, hopper, first),
         "instant_blend": (astronaut, tanguy, first.lerp(second, 0.5)),
         "instant_regions": (astronaut, hopper, engine.transfer(hair, tanguy, Amounts(0.8), only="lips")),
         "instant_shoot": (hopper, tanguy, engine.transfer(hopper, tanguy, take="grade")),
+        "instant_medium": (hopper, tanguy, engine.transfer(hopper, tanguy, MEDIUM)),
+        "instant_drawing": (sketch, astronaut, engine.transfer(sketch, astronaut, WASH)),
         "instant_sweep": (astronaut, hopper, engine.transfer(astronaut, hopper, Amounts(0.5))),
     }
 
@@ -69,10 +83,7 @@ def thumbnails(engine: InstantEngine, astronaut: Tensor, hopper: Tensor, tanguy:
         square = drawn(picture).resize(
             (side, side), Image.Resampling.LANCZOS, (0.12 * width, 0, 0.8 * width, 0.68 * width)
         )
-        ImageDraw.Draw(square).text(
-            (5, side - 5), caption, "white", anchor="ls", font_size=14, stroke_width=2, stroke_fill="black"
-        )
-        return square
+        return captioned(square, caption, 14)
 
     for name, (content, reference, result) in shown.items():
         sheet, left = head(result, THUMBNAIL, "Result"), THUMBNAIL - INSET

@@ -25,7 +25,7 @@ def quantiles(plane: Tensor, weights: Tensor) -> Tensor:
 def matched(plane: Tensor, shares: Tensor, wanted: Tensor, steepest: float = math.inf) -> Tensor:
     """With a row of `wanted` quantiles for each channel of `shares`, which sum to 1. No slope exceeds `steepest`."""
     own = quantiles(plane, shares**4)
-    own = own + torch.linspace(0, 0.01, QUANTILES, device=plane.device)
+    own = own + torch.linspace(0, 1e-3, QUANTILES, device=plane.device)
     rises = wanted.diff().minimum(steepest * own.diff())
     new = F.pad(rises.cumsum(1), (1, 0))
     new += (wanted - new)[:, [QUANTILES // 2]]

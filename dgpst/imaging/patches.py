@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .images import Size, at_places, resample, scaled, size_of
-from .smoothing import box
+from .smoothing import blurred, box
 
 LEVELS = ((1 / 8, 5, 1), (1 / 4, 5, 2), (1 / 2, 5, 2), (1, 5, 1), (1, 3, 1))
 """The picture's size, the step from one patch to the next, and how often it is searched. A patch is two steps wide."""
@@ -40,8 +40,8 @@ class Sheet:
     """A wanted patch is of the group that is greatest at its centre. One of the source serves those above a half."""
 
 
-def relaid(wanted: Sheet, source: Sheet, guided: Tensor, scale: float) -> Tensor:
-    """The wanted picture's Lab in the source's marks. The source, and so the result, is `scale` times as fine.
+def relaid(wanted: Sheet, source: Sheet, guided: Tensor, scale: float) -> tuple[Tensor, Tensor]:
+    """The wanted picture's Lab in the source's marks, which are `scale` times as fine; and in its broad colours alone.
 
     `guided` says how far a patch is to look like the wanted picture, and not like what its neighbours have laid.
     """
@@ -52,7 +52,7 @@ def relaid(wanted: Sheet, source: Sheet, guided: Tensor, scale: float) -> Tensor
     lab, detail, energy = search.laid(torch.cat([source.lab, detail, detail.square()], 1), size).split([3, 1, 1], 1)
     whole, left = box(resample(torch.cat([energy, detail.square()], 1), scaled(size, 1 / step)), 1).chunk(2, dim=1)
     lab[:, :1] += detail * resample(((whole + 0.01) / (left + 0.01)).sqrt().clamp(max=2) - 1, size)
-    return lab
+    return lab, search.laid(blurred(_shrunk(source.lab, 1 / scale), WIDEST_STEP), size_of(wanted.lab))
 
 
 def _searched(wanted: Sheet, source: Sheet, guided: Tensor, scale: float, level: int) -> "_Search":
@@ -83,6 +83,8 @@ class _Search:
         self._layout = self._read(wanted.layout, self._places, self._size)
         self._group = self._read(wanted.groups, self._places, self._size).argmax(1)
         self._loyalty = LOYALTY + self._read(guided, self._places, self._size)[:, 0]
+        # Small patches are for lines. Elsewhere they would chop strokes to grain.
+        self._loyalty **= 1 if step == WIDEST_STEP else 3
         spread = _spread(self._last, 16 * CANDIDATES)
         serves = self._read(source.groups, spread, self._room) > 0.5
         self._candidates: dict[int, tuple[Tensor, Tensor]] = {}

@@ -9,7 +9,17 @@ from dgpst.models.devices import compute_dtype
 
 from support import relative_error
 from support.card import GTX_1660, OLD_MAC, RTX_3060
-from support.card_bounds import AFTER_BF16_WARP, BF16, BY_DINOV2, FP16, SAME, beyond, check_pictures, half_precision
+from support.card_bounds import (
+    AFTER_BF16_WARP,
+    BF16,
+    BY_DINOV2,
+    FP16,
+    OTHER_STROKES,
+    SAME,
+    beyond,
+    check_pictures,
+    half_precision,
+)
 from support.card_command import replay_pairs, run_commands
 from support.card_graph import run_graph
 from support.card_process import apart
@@ -62,7 +72,8 @@ class TestNodes:
 
     def test_under_novram_dinov2_runs_on_the_cpu_in_its_type(self, graph):
         run = graph("--novram")
-        assert beyond(run, graph("default"), lambda key: BF16 if key in BY_DINOV2 else SAME) == {}
+        bounds = dict.fromkeys(BY_DINOV2, BF16) | {"marks": OTHER_STROKES}
+        assert beyond(run, graph("default"), lambda key: bounds.get(key, SAME)) == {}
         assert run.dinov2 == {("cpu", compute_dtype(torch.device("cpu")))}
         assert run.unet == {"cpu"} and run.products[torch.float16]
 

@@ -12,6 +12,8 @@ FP16, BF16 = (16 * torch.finfo(dtype).eps for dtype in (torch.float16, torch.bfl
 AFTER_BF16_WARP = 0.3
 """The command's warp has the usual temperature, at which a bf16 VAE's rounding tips some matches of the stand-ins'
 features. Its input is 1.8 from its result. The cards without that VAE are held to the bounds above."""
+OTHER_STROKES = 0.5
+"""The medium chooses among patches, so in another type some lie elsewhere. In the same type it is held to SAME."""
 BY_DINOV2 = {"hair", "instant", "video", "folder", "dinov2 warp", "finish"}
 
 
@@ -37,6 +39,8 @@ def beyond(found, expected, bound):
 
 def half_precision(key):
     """A node's bound on a card where ComfyUI runs the VAE in bf16."""
+    if key == "marks":
+        return OTHER_STROKES
     return BF16 if key in following("clean", "warp") else FP16 if key in BY_DINOV2 else SAME
 
 

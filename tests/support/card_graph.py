@@ -65,6 +65,7 @@ def _add_instant(add, elsewhere):
     add("instant", "DGPST_InstantTransfer", **pair, **masks, content_transparency=elsewhere(clear), colour=0.5)
     frames = add("frames", "RepeatImageBatch", image=content, amount=2)[0]
     add("video", "DGPST_InstantTransfer", **pair | {"content": frames}, steady=True, keep_complexion=True)
+    add("marks", "DGPST_InstantTransfer", **pair | {"content": frames}, steady=True, light=0.5, medium=1.0)
     add("folder", "DGPST_InstantFolder", reference=reference, folder="shoot", size=64, reference_mask=mask)
     add("dinov2 warp", "DGPST_SemanticWarp", content=content, reference=reference, **masks, **SOFTLY)
     return reference, mask

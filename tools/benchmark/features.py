@@ -17,7 +17,7 @@ from peers import import_comfyui
 from table import header, row
 from torch import Tensor
 
-from dgpst import InstantEngine, write_picture
+from dgpst import Amounts, InstantEngine, write_picture
 from dgpst.diffusion.warp import Side, warp
 from dgpst.imaging.finish import finish
 from dgpst.imaging.images import resize, to_working_size
@@ -88,6 +88,11 @@ def _run(content: Tensor, reference: Tensor, folder: Path) -> None:
 
     features: dict[str, tuple[Work, Work, tuple[str, ...]]] = {
         "Instant transfer": (*transfer(), ("transfer",)),
+        "Medium": (
+            lambda x: engine.transfer(x, reference, Amounts(medium=1)),
+            transfer(medium=1.0)[1],
+            ("transfer", "--medium=1"),
+        ),
         "Make-up": (*transfer(take="makeup"), ("transfer", "--take=makeup")),
         "Keep complexion": (*transfer(keep_complexion=True), ("transfer", "--keep-complexion")),
         "Regions": (

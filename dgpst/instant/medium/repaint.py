@@ -28,7 +28,7 @@ MODELLING = 0.3
 """What a face keeps of its own light and shade in a painting, however flat the reference's is."""
 OWN_TONE = 0.3
 """What a beard keeps of its tone in a drawing. In colour it keeps all, and so does a hat."""
-SMALL_FACE = 50, 130
+TOO_SMALL = 50, 130
 """In pixels of the search. At the first, patches are too large for a likeness, and the underdrawing stays."""
 LINES_KEPT = {"background": 0.25, "hair": 0.3, "clothes": 0.4, "skin": 0.6}
 """How much of the underdrawing is put back along its lines."""
@@ -69,19 +69,19 @@ class Repainting:
         # Finer than the reference's own pixels, there is nothing to lay.
         theirs = face_share(lender.portrait) * reference.shape[2] / face
         scale = max(1, min(1, theirs, FINEST / min(size), 2 * FINEST / max(size)) / searched)
-        stock, colourful = Stock.of(reference, lender, face * searched, scale), lender.grade.colourful
+        stock = Stock.of(reference, lender, face * searched, scale)
         ours = Surfaces.of(to_lab(resize(styled, scaled(size, searched))), content)
         ours, grain = brushed_with_grain(ours, face * searched)
-        drawn, skin, taken = underdrawn(ours, stock, grain), ours.share("skin"), _taken(ours, content, stock, colourful)
+        drawn, skin, taken = underdrawn(ours, stock, grain), ours.share("skin"), _taken(ours, content, stock)
         taken *= ours.mixed(skin.new_tensor([[taking[name]] for name in SURFACES]))
         taken *= skin.new_tensor([amounts.light, amounts.colour, amounts.colour]).view(3, 1, 1)
 
-        light = drawn.lab[:, :1].lerp(ours.lab[:, :1], MODELLING * colourful * skin + (1 - taken[:, :1]) / 2)
+        light = drawn.lab[:, :1].lerp(ours.lab[:, :1], MODELLING * (1 - stock.drawn) * skin + (1 - taken[:, :1]) / 2)
         # A backdrop's colour is the mean of the reference's, which no patch may have.
         chroma = ours.mixed(stock.chroma).lerp(ours.lab[:, 1:], taken[:, 1:] * (1 - 0.7 * ours.share("background")))
         lab = torch.cat([light, chroma], dim=1)
         # Between their lines, drawn skin and clothes are mostly bare paper.
-        bare = (1 - colourful) * (skin + ours.share("clothes")) * (1 - ours.lines)
+        bare = stock.drawn * (skin + ours.share("clothes")) * (1 - ours.lines)
         half = size_of(drawn.busy)
         busy = matched(drawn.busy, resample(ours.shares, half), stock.busy, STEEPEST_MARKS) * (1 - resample(bare, half))
         wanted = Sheet(lab, drawn.layout(busy, ours.share("hair")), torch.cat([ours.shares, 4 * ours.features], dim=1))
@@ -90,29 +90,37 @@ class Repainting:
 
     def marks(self) -> Marks:
         ours, goal, taken = self.ours, self.wanted.lab, self.taken
-        lab = relaid(self.wanted, self.stock.sheet, self.guided, self.scale)
+        lab, broad = relaid(self.wanted, self.stock.sheet, self.guided, self.scale)
         laid, size, skin = resample(lab, size_of(goal)), size_of(lab), ours.share("skin")
+        # Runs of patches differ a little in colour, and would show as tiles.
+        seams = (1 - ours.lines) * (ours.broad(broad) - broad)
+        laid = laid + seams
         fix = (1 - taken) * ours.broad(ours.lab - laid)
-        fix[:, 1:].lerp_(box((ours.lab - laid)[:, 1:], 2), (2 * ours.features).clamp(max=HUE_KEPT))
+        fix[:, 1:].lerp_(
+            box((ours.lab - laid)[:, 1:], 2), (2 * ours.features).maximum(1 - taken[:, 1:]).clamp(max=HUE_KEPT)
+        )
         kept = ours.mixed(goal.new_tensor([[LINES_KEPT[name]] for name in SURFACES]))
-        kept *= ours.lines.maximum(ours.share("hair"))
+        kept = kept.maximum((1 - taken[:, :1]) * LINES_KEPT["skin"]) * ours.lines.maximum(ours.share("hair"))
         missed = (goal - laid)[:, :1]
         missed = missed - (1 - taken[:, :1]) * ours.broad(missed)
         fix[:, :1] += kept * missed + (1 - kept) * SHADE_KEPT * skin * box(missed, 3)
-        fix += BOLDER * skin * (1 - ours.lines) * (laid - ours.broad(laid))
+        fix += seams + BOLDER * skin * (1 - ours.lines) * (box(laid, 1) - ours.broad(laid))
         lab += resample(fix, size)
-        lab.lerp_(resample(ours.lab.lerp(goal, taken), size), resample(self.crisp, size))
+        under = resample(ours.lab.lerp(goal, taken), size)
+        # A drawing has one colour, whatever stains its paper.
+        lab[:, 1:].lerp_(under[:, 1:], self.stock.drawn)
+        lab.lerp_(under, resample(self.crisp, size))
         return Marks(from_lab(lab), self.crisp.maximum(SHARPNESS * ours.lines * skin))
 
 
-def _taken(ours: Surfaces, content: Portrait, stock: Stock, colourful: Tensor) -> Tensor:
+def _taken(ours: Surfaces, content: Portrait, stock: Stock) -> Tensor:
     """Where the reference has the surface. In a drawing, what it lacks is paper and lines too."""
-    has = ours.mixed(torch.stack([stock.has.maximum(1 - colourful[0]), stock.has, stock.has], dim=1))
-    own = content.share("beard") * (OWN_TONE + (1 - OWN_TONE) * colourful) + content.share("hat") * colourful
+    has = ours.mixed(stock.has.float().clamp(min=stock.drawn)[:, None].expand(-1, 3))
+    own = content.share("beard", "hat").lerp(OWN_TONE * content.share("beard"), stock.drawn)
     return has * (1 - resample(own, size_of(has)))
 
 
 def _small_faces(content: Portrait, size: Size) -> Tensor:
     side = min((face.side for face in content.faces), default=math.inf) * size[0] / content.lab.shape[2]
-    small = min(1.0, max(0.0, (SMALL_FACE[1] - side) / (SMALL_FACE[1] - SMALL_FACE[0])))
+    small = min(1.0, max(0.0, (TOO_SMALL[1] - side) / (TOO_SMALL[1] - TOO_SMALL[0])))
     return small * resample(content.share("skin", "beard", *FEATURES), size)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ...imaging.colour import to_lab
+from ...imaging.drawings import how_drawn
 from ...imaging.histograms import QUANTILES, quantiles
 from ...imaging.images import hide, resample, resize, sampled, scaled, size_of
 from ...imaging.patches import WIDEST_STEP, Sheet
@@ -25,6 +26,8 @@ class Stock:
 
     sheet: Sheet
     """Beside its mirror image. Its last group is that of the features."""
+    drawn: float
+    """How far it is lines on paper."""
     has: Tensor
     chroma: Tensor
     """The median."""
@@ -38,6 +41,7 @@ class Stock:
         """For a face of this side. The sheet is `scale` times as fine."""
         portrait, zoom = lender.portrait, face / face_share(lender.portrait) / pixels.shape[2]
         fine = to_lab(resize(hide(pixels)[:, :3], scaled(size_of(pixels), zoom * scale)).to(portrait.lab))
+        drawn = how_drawn(portrait.image[:, :3])
         own = Surfaces.of(resample(fine, scaled(size_of(pixels), zoom)), portrait)
         shown = resample(portrait.visible(lender.mask), size_of(own.lab))
         shown = shown * (box(shown, WIDEST_STEP) > 0.9) + 1e-3 * shown
@@ -50,21 +54,21 @@ class Stock:
         plain = (own.features < 0.02).float()
         anywhere = (shares.sum(1, keepdim=True) - shares[:, :1] / 2) * (plain + 1e-3)
         # Another surface's outlines and folds would lie on it like debris, unless it is all a drawing.
-        calm = own.busy <= quantiles(own.busy, resample(anywhere, size_of(own.busy)))[0, QUANTILES // 2]
-        anywhere *= 1 - lender.grade.colourful * (1 - resample(calm.float(), size_of(anywhere)))
+        calm = own.busy <= quantiles(own.busy, resample(anywhere, size_of(own.busy)))[0, 3 * QUANTILES // 4]
+        anywhere *= 1 - (1 - drawn) * (1 - resample(calm.float(), size_of(anywhere)))
         anywhere /= anywhere.max().clamp(min=1e-9)
         pools = shares.where(has[:, None, None], anywhere)
-        groups = box(pools, 2)
-        # A drawing has one pencil for all, and its few folds alone would not run every way.
-        groups[:, list(SURFACES).index("clothes")] += (anywhere * (1 - lender.grade.colourful))[:, 0]
-        groups = (groups > 0.25).float()
+        # A drawing's few folds are often faint and do not run every way, so its clothes are drawn as its face is.
+        clothes, skin = (pools[:, list(SURFACES).index(name)] for name in ("clothes", "skin"))
+        clothes.lerp_(skin.maximum((clothes + anywhere[:, 0]) / 2.5), drawn)
+        groups = (box(pools, 2) > 0.25).float()
         groups = torch.cat([groups * plain, groups[:, -1:] * (box(own.crisp, 2) < 0.1)], dim=1)
 
         weights, light = pools**4, own.lab[:, :1]
         chroma = torch.stack([quantiles(own.lab[:, [n]], weights)[:, QUANTILES // 2] for n in (1, 2)], dim=1)
         bands = [quantiles(band, weights) for band in in_bands(light)]
         busy = quantiles(own.busy, resample(weights, size_of(own.busy)))
-        return cls(_beside_mirror(own, fine, groups), has, chroma, bands, quantiles(light, weights), busy)
+        return cls(_beside_mirror(own, fine, groups), drawn, has, chroma, bands, quantiles(light, weights), busy)
 
 
 def _beside_mirror(own: Surfaces, fine: Tensor, groups: Tensor) -> Sheet:

@@ -80,6 +80,10 @@ class Surfaces:
         return (means * shares).sum(0, keepdim=True)
 
     @cached_property
+    def near_crisp(self) -> Tensor:
+        return (2 * box(self.crisp, 4)).clamp(max=1)
+
+    @cached_property
     def outline(self) -> Tensor:
         """A thin line just inside the figure, and inside its clothes."""
         inside = (4 * box(torch.cat([1 - self.share("background"), self.share("clothes")], dim=1), 1) - 1.5).clamp(0, 1)
