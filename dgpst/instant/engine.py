@@ -181,7 +181,7 @@ class InstantEngine:
         """
         check_kind("amounts", amounts, Amounts)
         check_progress(progress)
-        taking = Taking.of(take, part_amounts, keep_complexion)
+        taking = Taking.of(take, part_amounts, keep_complexion, amounts.medium)
         check_regions(content_regions, reference_regions)
         choice, name = Choice.of(only, person), name_of(content, "the content")
         check_person("reference person", reference_person)

@@ -128,11 +128,16 @@ class Taking:
     keep_complexion: bool = False
 
     @classmethod
-    def of(cls, take: Take = "all", given: PartAmounts = None, keep_complexion: bool = False) -> "Taking":
+    def of(
+        cls, take: Take = "all", given: PartAmounts = None, keep_complexion: bool = False, medium: float = 0.0
+    ) -> "Taking":
         check_choice("take", take, Take)
         amounts = {name: float(name in TAKES[take]) for name in TAKEABLE}
         if keep_complexion:
             amounts |= {"skin": 0.0, "shading": amounts["shading"] / 3}
+        if take == "all":
+            # An artist's lines around the eyes are no eye shadow, and the marks draw them anew.
+            amounts |= {name: amounts[name] * (1 - _MOSTLY * medium) for name in ("lids", "shading")}
         amounts |= _parsed(given)
         if not any(amounts.values()):
             raise InputError("Every amount is 0, so nothing would change.")

@@ -130,11 +130,15 @@ class TestDiffusion:
         assert same(run.decoded[0], pinned("gamma_sweep")) and not same(*run.saved[:2])
 
     @purpose("dgpst_cross_domain")
-    def test_cross_domain_styles_from_the_unwarped_sketch_and_keeps_the_new_texture(self, workflow, generate):
-        [saved], sketch = workflow.run(BRIEFLY).saved, example("grace_hopper_sketch.jpg")
-        assert same(saved, pinned("cross_domain"))
-        assert same(saved, generate(reference=sketch, unwarped_style=True, control_strength=0.4))
-        assert not same(saved, generate(reference=sketch, control_strength=0.4))
+    def test_cross_domain_styles_from_the_unwarped_sketch_and_keeps_the_new_texture(
+        self, workflow, generate, astronaut
+    ):
+        run, sketch = workflow.run(BRIEFLY), example("grace_hopper_sketch.jpg")
+        styled, [saved] = generate(reference=sketch, unwarped_style=True, control_strength=0.4), run.saved
+        assert same(run.decoded[0], pinned("cross_domain")) and same(run.decoded[0], styled)
+        assert not same(styled, generate(reference=sketch, control_strength=0.4))
+        # 0.2.0's copy saves the sampler's own picture.
+        assert same(saved, styled if saved.shape == styled.shape else finish(astronaut, styled, Amounts(medium=1)))
 
     @purpose("dgpst_colourise", today="dgpst_full_resolution")
     def test_colourise_adds_colour_and_keeps_the_lightness(self, workflow, generate, grey, astronaut):
@@ -183,6 +187,17 @@ class TestInstant:
         ).saved
         expected = engine.transfer(astronaut, hopper, Amounts(0.8, 0.6, 0.3), keep_complexion=True, size=256)
         assert cie76(saved, expected).mean() < 0.5
+
+    @purpose("instant_medium")
+    def test_medium_repaints_with_the_references_marks(self, workflow, engine, hopper, tanguy):
+        [saved], expected = workflow.run().saved, engine.transfer(hopper, tanguy, Amounts(medium=1))
+        assert cie76(saved, expected).mean() < 0.3 * cie76(saved, engine.transfer(hopper, tanguy)).mean()
+
+    @purpose("instant_drawing")
+    def test_drawing_gets_a_wash(self, workflow, engine, astronaut):
+        [saved], sketch = workflow.run().saved, example("grace_hopper_sketch.jpg")
+        assert cie76(saved, engine.transfer(sketch, astronaut, Amounts(light=0))).mean() < 0.5
+        assert cie76(saved, sketch).mean() > 10
 
     @purpose("instant_blend")
     def test_blend_lies_between_the_two_references(self, workflow, engine, styled, astronaut, tanguy):

@@ -116,8 +116,8 @@ class Repainting:
 def _taken(ours: Surfaces, content: Portrait, stock: Stock) -> Tensor:
     """Where the reference has the surface. In a drawing, what it lacks is paper and lines too."""
     has = ours.mixed(stock.has.float().clamp(min=stock.drawn)[:, None].expand(-1, 3))
-    own = content.share("beard", "hat").lerp(OWN_TONE * content.share("beard"), stock.drawn)
-    return has * (1 - resample(own, size_of(has)))
+    own = (ours.beard + resample(content.share("hat"), size_of(has))).lerp(OWN_TONE * ours.beard, stock.drawn)
+    return has * (1 - own)
 
 
 def _small_faces(content: Portrait, size: Size) -> Tensor:

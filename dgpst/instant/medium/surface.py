@@ -27,6 +27,8 @@ SURFACES = {
     "clothes": ("clothes", "hat"),
     "skin": ("skin", "neck", *FEATURES),
 }
+BEARD_FADES = 5
+"""In pixels of the regions."""
 BANDS = (1, 2, 5)
 """The reaches of the blurs that part fine marks from coarser ones."""
 FAINT_LINE = 1.5, 5.0
@@ -49,12 +51,16 @@ class Surfaces:
     features: Tensor
     """Above 0 on and near eyes, brows, nostrils, mouth and glasses."""
     nose: Tensor
+    beard: Tensor
     crisp: Tensor
     """What patches would blur, and what the reference does not lend."""
 
     @classmethod
     def of(cls, lab: Tensor, portrait: Portrait) -> "Surfaces":
         shares = torch.cat([portrait.share(*parts) for parts in SURFACES.values()], dim=1)
+        # A beard thins out, where its region has an edge.
+        beard = box(portrait.share("beard"), BEARD_FADES) * portrait.share("beard", "skin", "neck")
+        shares[:, [1, 3]] += torch.cat([moved := beard - portrait.share("beard"), -moved], dim=1)
         shares = (resample(shares, size_of(lab)) - 0.01).clamp_(min=0)
         shares[:, :1] += 1e-6 * (shares.sum(1, keepdim=True) == 0)
         frames = [FaceFrame(face.landmarks, portrait.lab) for face in portrait.faces if face.landmarks]
@@ -62,7 +68,7 @@ class Surfaces:
         nose = resample(nose * portrait.share("skin"), size_of(lab))
         features = box(resample(portrait.share(*FEATURES), size_of(lab)), 4) + nose / 4
         crisp = resample((2 * box(portrait.share(*CRISP), 1)).clamp(max=1), size_of(lab))
-        return cls(lab, shares / shares.sum(1, keepdim=True), features, nose, crisp)
+        return cls(lab, shares / shares.sum(1, keepdim=True), features, nose, resample(beard, size_of(lab)), crisp)
 
     def share(self, *names: str) -> Tensor:
         return self.shares[:, [list(SURFACES).index(name) for name in names]]

@@ -14,9 +14,8 @@ from .surface import USUAL_FACE, Surfaces, in_bands
 STEEPEST_MARKS, STEEPEST_TONES = 4.0, 1.5
 BRUSH = 4.0
 """How far the photograph is smoothed along its own lines."""
-EYES_DRAWN = 2.0
-NOSE_DRAWN = 1.0
-"""In soft light a nose has only faint edges, so they are made this much stronger."""
+EYES_DRAWN, NOSE_DRAWN = 2.0, 2.0
+"""In shade or soft light they have only faint edges, which are made so many times as strong."""
 STRAND_DEPTH, OUTLINE_DEPTH = 6.0, 4.0
 """In steps of Lab, before the reference's own is taken."""
 BLEMISHES = 0.3
@@ -27,7 +26,7 @@ def brushed_with_grain(ours: Surfaces, face: float) -> tuple[Surfaces, Tensor]:
     """Without the detail that makes it a photograph; and noise, in strokes that follow its lines."""
     noise = torch.randn(ours.features.shape, generator=torch.Generator().manual_seed(0)).to(ours.lab)
     both = brushed(torch.cat([ours.lab, box(noise, 1)], dim=1), BRUSH * face / USUAL_FACE)
-    return replace(ours, lab=both[:, :3].lerp(ours.lab, ours.near_crisp * 0.8)), both[:, 3:] / both[:, 3:].std(
+    return replace(ours, lab=both[:, :3].lerp(ours.lab, ours.near_crisp / 2)), both[:, 3:] / both[:, 3:].std(
         correction=0
     ).clamp(min=1e-6)
 
@@ -37,7 +36,7 @@ def underdrawn(ours: Surfaces, stock: Stock, noise: Tensor) -> Surfaces:
     *marks, tones = in_bands(_combed(ours.lab[:, :1], ours.share("hair"), noise))
     marks[0] *= 1 - (1 - BLEMISHES) * (1 - ours.share("hair")) * (1 - ours.lines)
     for band in marks:
-        band.mul_(1 + NOSE_DRAWN * ours.nose).sub_(OUTLINE_DEPTH * ours.outline)
+        band.mul_(1 + (NOSE_DRAWN - 1) * ours.nose).sub_(OUTLINE_DEPTH * ours.outline)
     light = matched(tones, ours.shares, stock.bands[-1], STEEPEST_TONES)
     for band, grain, wanted in zip(marks, in_bands(noise), stock.bands, strict=False):
         # A flat area has nothing to strengthen, and would get one patch over and over.
@@ -46,7 +45,9 @@ def underdrawn(ours: Surfaces, stock: Stock, noise: Tensor) -> Surfaces:
         light += matched(band, ours.shares, wanted, STEEPEST_MARKS)
     light = matched(light, ours.shares, stock.light, STEEPEST_MARKS / 2)
     # Eyes in deep shade would all come to the reference's darkest.
-    light = light.lerp(box(light, 3) + EYES_DRAWN * (ours.lab[:, :1] - box(ours.lab[:, :1], 3)), ours.near_crisp / 2)
+    light = light.lerp(
+        box(light, 3) + EYES_DRAWN * (box(ours.lab[:, :1], 1) - box(ours.lab[:, :1], 3)), ours.near_crisp / 2
+    )
     return replace(ours, lab=torch.cat([light.clamp(stock.light.min(), stock.light.max()), ours.lab[:, 1:]], dim=1))
 
 
