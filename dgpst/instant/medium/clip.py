@@ -39,12 +39,13 @@ class Shot:
         )
         size, key = size_of(picture), None
         for earlier in self._earlier:
-            earlier = _tracked(earlier, styled)
+            # Bicubic keeps marks sharp, but rings if it is repeated from frame to frame.
+            mode, earlier = "bicubic" if earlier is self._earlier[-1] else "bilinear", _tracked(earlier, styled)
             change = styled - moved(earlier.styled, earlier.flow, size_of(styled))
             broad = blurred(change, 8).clamp(-ANOTHER_THING, ANOTHER_THING)
             fits = torch.exp(-((box((change - broad).square().mean(1, keepdim=True), 1) / ANOTHER_THING**2) ** 2))
             fits *= was_in_frame(earlier.flow)
-            carried = moved(earlier.picture, earlier.flow, size, "bicubic") + resample(broad, size)
+            carried = moved(earlier.picture, earlier.flow, size, mode) + resample(broad, size)
             picture = picture.lerp(carried.clamp_(0, 1), resample(fits, size))
             key = earlier if fits.mean() > WORN_OUT else None
         latest = _Earlier(styled, picture, torch.zeros_like(styled[:, :2]))
