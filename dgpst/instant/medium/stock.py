@@ -8,7 +8,7 @@ from torch import Tensor
 from ...imaging.colour import to_lab
 from ...imaging.drawings import how_drawn
 from ...imaging.histograms import QUANTILES, quantiles
-from ...imaging.images import hide, resample, resize, sampled, scaled, size_of
+from ...imaging.images import MOST_WORKING_PIXELS, hide, resample, resize, sampled, scaled, size_of
 from ...imaging.patches import WIDEST_STEP, Sheet
 from ...imaging.smoothing import box
 from ..lender import Lender
@@ -40,6 +40,8 @@ class Stock:
     def of(cls, pixels: Tensor, lender: Lender, face: float, scale: float) -> "Stock":
         """For a face of this side. The sheet is `scale` times as fine."""
         portrait, zoom = lender.portrait, face / face_share(lender.portrait) / pixels.shape[2]
+        # A long strip would be enlarged beyond all memory.
+        zoom = min(zoom, max(1, (MOST_WORKING_PIXELS / pixels[0, 0].numel()) ** 0.5))
         fine = to_lab(resize(hide(pixels)[:, :3], scaled(size_of(pixels), zoom * scale)).to(portrait.lab))
         drawn = how_drawn(portrait.image[:, :3])
         own = Surfaces.of(resample(fine, scaled(size_of(pixels), zoom)), portrait)
