@@ -49,6 +49,8 @@ class Repainting:
     taken: Tensor
     """For each channel of Lab, how far the marks bring their own broad colour."""
     crisp: Tensor
+    detail: Tensor
+    """The finest of the styled picture's light, before it was brushed."""
     scale: float
     """How much finer the marks are laid than they are searched."""
 
@@ -71,6 +73,7 @@ class Repainting:
         scale = max(1, min(1, theirs, FINEST / min(size), 2 * FINEST / max(size)) / searched)
         stock = Stock.of(reference, lender, face * searched, scale)
         ours = Surfaces.of(to_lab(resize(styled, scaled(size, searched))), content)
+        detail = ours.lab[:, :1] - box(ours.lab[:, :1], 1)
         ours, grain = brushed_with_grain(ours, face * searched)
         drawn, skin, taken = underdrawn(ours, stock, grain), ours.share("skin"), _taken(ours, content, stock)
         taken *= ours.mixed(skin.new_tensor([[taking[name]] for name in SURFACES]))
@@ -86,7 +89,8 @@ class Repainting:
         busy = matched(drawn.busy, resample(ours.shares, half), stock.busy, STEEPEST_MARKS) * (1 - resample(bare, half))
         wanted = Sheet(lab, drawn.layout(busy, ours.share("hair")), torch.cat([ours.shares, 4 * ours.features], dim=1))
         guided = GUIDED[0] + (GUIDED[1] - GUIDED[0]) * (ours.lines + bare).maximum(skin / 4)
-        return cls(ours, stock, wanted, guided, taken, ours.crisp.maximum(_small_faces(content, size_of(lab))), scale)
+        crisp = ours.crisp.maximum(_small_faces(content, size_of(lab)))
+        return cls(ours, stock, wanted, guided, taken, crisp, detail, scale)
 
     def marks(self) -> Marks:
         ours, goal, taken = self.ours, self.wanted.lab, self.taken
@@ -106,7 +110,9 @@ class Repainting:
         fix[:, :1] += kept * missed + (1 - kept) * SHADE_KEPT * skin * box(missed, 3)
         fix += seams + BOLDER * skin * (1 - ours.lines) * (box(laid, 1) - ours.broad(laid))
         lab += resample(fix, size)
-        under = resample(ours.lab.lerp(goal, taken), size)
+        under = ours.lab.lerp(goal, taken)
+        under[:, :1].lerp_(box(under[:, :1], 1) + self.detail, ours.crisp)
+        under = resample(under, size)
         # A drawing has one colour, whatever stains its paper.
         lab[:, 1:].lerp_(under[:, 1:], self.stock.drawn)
         lab.lerp_(under, resample(self.crisp, size))
