@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .images import at_places, resample, scaled, size_of
+from .images import at_places, lattice, resample, scaled, size_of
 from .smoothing import box
 
 STRAND_HALF_WIDTH, STRAND_HALF_LENGTH = 2, 12
@@ -26,9 +26,7 @@ def strands_at(places: Tensor, grey: Tensor, hair: Tensor) -> Tensor:
 
 def brushed(values: Tensor, reach: float) -> Tensor:
     """Smoothed along the first channel's own edges, which stay sharp and turn into flowing lines."""
-    size = size_of(values)
-    flow = orientation(values[:, :1], 1.0, 1 / 2)
-    places = torch.cartesian_prod(*(torch.arange(side).to(values) + 0.5 for side in size))
+    flow, places = orientation(values[:, :1], 1.0, 1 / 2), lattice(size_of(values), values) + 0.5
     # Two short strokes follow a curve better than a long one.
     for _ in range(2):
         values = _along(values, flow, places, reach, 5).view(values.shape)
@@ -45,9 +43,14 @@ def _along(values: Tensor, flow: Tensor, places: Tensor, reach: float, count: in
 
 def orientation(detail: Tensor, weights: Tensor | float, scale: float = 1 / 4) -> Tensor:
     """At this scale: cosine and sine of twice the angle across the strands, times how well they agree."""
-    down, across = (F.pad(detail, pad, "replicate") for pad in ((0, 0, 1, 1), (1, 1, 0, 0)))
-    down, across = down[:, :, 2:] - down[:, :, :-2], across[..., 2:] - across[..., :-2]
+    down, across = slopes(detail)
     # Angles are doubled, so that the two flanks of a strand agree.
     sums = torch.cat([across.square() - down.square(), 2 * across * down, across.square() + down.square()], dim=1)
     sums = box(box(resample(sums * weights, scaled(size_of(detail), scale)), 2), 2)
     return sums[:, :2] / (sums[:, 2:] + 0.1)
+
+
+def slopes(values: Tensor) -> tuple[Tensor, Tensor]:
+    """The difference between each pixel's neighbours, down and across."""
+    down, across = (F.pad(values, pad, "replicate") for pad in ((0, 0, 1, 1), (1, 1, 0, 0)))
+    return down[:, :, 2:] - down[:, :, :-2], across[..., 2:] - across[..., :-2]

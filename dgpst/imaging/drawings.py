@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .colour import at_lightness, from_lab, to_lab
-from .images import resample, scaled, size_of
+from .images import alpha_of, resample, scaled, size_of
 from .smoothing import box, nearest_mean
 
 PAPER_GRID = 32
@@ -20,7 +20,12 @@ WASH = 0.7
 
 def how_drawn(picture: Tensor) -> float:
     """From 0 to 1: whether it is lines of one colour on light paper."""
-    paper, tints = _paper(picture).flatten(), (picture - picture.mean(1, keepdim=True)).flatten(2)
+    opaque = torch.ones_like(picture[:, :1]) if (alpha := alpha_of(picture)) is None else alpha / alpha.max()
+    paper, picture = _paper(picture), picture[:, :3]
+    paper = paper[resample(opaque, size_of(paper)) > 0.5]
+    tints = (picture - picture.mean(1, keepdim=True))[..., opaque[0, 0] > 0.5]
+    if not len(paper):
+        return 0.0
     dark, light = paper.quantile(paper.new_tensor([0.1, 0.9])).tolist()
     even = (dark / max(light, EVEN_PAPER[0]) - EVEN_PAPER[0]) / (EVEN_PAPER[1] - EVEN_PAPER[0])
     grey = 2 - 2 * float(tints.std(2, correction=0).norm()) / GREY_ENOUGH
@@ -30,7 +35,7 @@ def how_drawn(picture: Tensor) -> float:
 def washed(drawing: Tensor, styled: Tensor, cover: Tensor | None) -> Tensor:
     """In the styled picture's colours where `cover` is 1. Its lines stay as they are."""
     size = size_of(drawing)
-    paper = resample(box(_paper(drawing), 1), size).clamp(min=EVEN_PAPER[0])
+    paper, drawing = resample(box(_paper(drawing), 1), size).clamp(min=EVEN_PAPER[0]), drawing[:, :3]
     bare = (drawing.mean(1, keepdim=True) / paper).clamp(max=1)
     wash = nearest_mean(styled / paper, bare.square(), scaled(size, 0.5), 1)
     wash = to_lab(wash / wash.amax(1, keepdim=True).clamp(min=1))
@@ -42,4 +47,4 @@ def washed(drawing: Tensor, styled: Tensor, cover: Tensor | None) -> Tensor:
 def _paper(picture: Tensor) -> Tensor:
     """The lightest grey in each cell."""
     grid = scaled(size_of(picture), min(1, PAPER_GRID / min(size_of(picture))))
-    return F.max_pool2d(resample(picture.mean(1, keepdim=True), scaled(grid, 8)), 8)
+    return F.max_pool2d(resample(picture[:, :3].mean(1, keepdim=True), scaled(grid, 8)), 8)

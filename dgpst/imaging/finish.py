@@ -56,14 +56,13 @@ def finish(
         small = resample(hide(without_bars(one)), size)
         carry(one, small, small_styled, amounts, item(mask, index), fit, result, cover and cover(index, small))
         if amounts.medium:
-            _own_marks(small, item(styled, index), amounts).lay_on(result, one, amounts, item(mask, index))
+            _own_marks(small, small_styled, amounts).lay_on(result, one, amounts, item(mask, index))
     return results
 
 
 def _own_marks(small: Tensor, styled: Tensor, amounts: Amounts) -> Marks:
     """The styled picture itself, with as much of its broad colour and light as is asked for."""
-    styled = resample(styled[:, :3], size_of(small)).to(small)
-    return Marks(styled + blurred(part_way(small[:, :3], styled, replace(amounts, strength=1)) - styled, MARKS_REACH))
+    return Marks(styled + blurred(part_way(small, styled, replace(amounts, strength=1)) - styled, MARKS_REACH))
 
 
 def overlay(original: Tensor, styled: Tensor, amounts: Amounts = FULL, mask: Tensor | None = None) -> Tensor:
@@ -72,17 +71,20 @@ def overlay(original: Tensor, styled: Tensor, amounts: Amounts = FULL, mask: Ten
     count = paired_count(original=original, styled=styled, mask=mask)
     check_selected(original, mask)
     results = resample(original, size_of(styled)).to(styled).expand(count, -1, -1, -1).clone()
-    styled = part_way(results[:, :3], styled[:, :3].expand(count, -1, -1, -1), amounts)
+    styled = part_way(results, styled[:, :3].expand(count, -1, -1, -1), amounts)
     results[:, :3] = styled if mask is None else results[:, :3].lerp(styled, resample(mask, size_of(styled)).to(styled))
     return results
 
 
 def part_way(before: Tensor, after: Tensor, amounts: Amounts, cover: Tensor | None = None) -> Tensor:
-    """`cover` is the people's share of each pixel, beyond which a drawing's paper takes no colour without light."""
+    """RGB, from `before` with any alpha.
+
+    `cover` is the people's share of each pixel, beyond which a drawing's paper takes no colour without light.
+    """
     if amounts.strength == amounts.colour == amounts.light == 1:
         return after
     share = amounts.strength * before.new_tensor([1, amounts.colour, amounts.colour]).view(3, 1, 1)
-    own, new = to_lab(before), to_lab(after)
+    own, new = to_lab(before[:, :3]), to_lab(after)
     if amounts.light < 1:
         dimmed = at_lightness(new, own[:, :1].lerp(new[:, :1], amounts.light))
         for one, drawing, styled, lab in zip(*(x.split(1) for x in (dimmed, before, after, new)), strict=True):
@@ -113,8 +115,7 @@ def carry(
         result.copy_(original)
         return
     weights = product(None if fit.exact else mask, alpha_of(small), size=size_of(small))
-    small = small[:, :3]
-    change = part_way(small, styled, amounts, cover) - small
+    small, change = small[:, :3], part_way(small, styled, amounts, cover) - small[:, :3]
     if weights is not None:
         # A pixel on a soft edge is a mix. It needs its share of the inside's change, not a share of a mixed change.
         inside = (2 * weights.to(small) / weights.max().clamp(min=1e-6).to(small) - 1).clamp(min=0) ** 4

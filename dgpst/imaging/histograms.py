@@ -1,7 +1,5 @@
 """Gives each area of one plane the distribution of values that it has in another."""
 
-import math
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -22,7 +20,7 @@ def quantiles(plane: Tensor, weights: Tensor) -> Tensor:
     return values[torch.searchsorted(mass, (shares * mass[:, -1:]).ceil().long().minimum(mass[:, -1:]))]
 
 
-def matched(plane: Tensor, shares: Tensor, wanted: Tensor, steepest: float = math.inf) -> Tensor:
+def matched(plane: Tensor, shares: Tensor, wanted: Tensor, steepest: float) -> Tensor:
     """With a row of `wanted` quantiles for each channel of `shares`, which sum to 1. No slope exceeds `steepest`."""
     own = quantiles(plane, shares**4)
     own = own + torch.linspace(0, 1e-3, QUANTILES, device=plane.device)

@@ -86,6 +86,11 @@ def at_places(values: Tensor, places: Tensor, size: Size | None = None) -> Tenso
     return F.grid_sample(values, grid.clamp(-limit, limit)[None, None], align_corners=False)[:, :, 0]
 
 
+def lattice(size: Size, like: Tensor) -> Tensor:
+    """Each pixel's row and column."""
+    return torch.cartesian_prod(*(torch.arange(side, device=like.device) for side in size))
+
+
 def sampled(values: Tensor) -> Tensor:
     """A row for each channel of one picture, with enough of its pixels for statistics."""
     return values[(0, slice(None), *(slice(None, None, 1 + (side - 1) // 128) for side in size_of(values)))].flatten(1)

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .images import Size, at_places, resample, scaled, size_of
+from .images import Size, at_places, lattice, resample, scaled, size_of
 from .smoothing import blurred, box
 
 LEVELS = ((1 / 8, 5, 1), (1 / 4, 5, 2), (1 / 2, 5, 2), (1, 5, 1), (1, 3, 1))
@@ -76,7 +76,7 @@ class _Search:
     def __init__(self, wanted: Sheet, source: Sheet, guided: Tensor, step: int, coarser: "_Search | None") -> None:
         self._size, self._room, self._source, self._step = size_of(wanted.lab), size_of(source.lab), source, step
         self._grid = math.ceil(self._size[0] / step) + 1, math.ceil(self._size[1] / step) + 1
-        self._places = _lattice(self._grid, guided) * step - step
+        self._places = lattice(self._grid, guided) * step - step
         self._last = self._places.new_tensor(self._room) - 2 * step
         self._waves, self._light = _waves(2 * step).to(guided), self._windows(source.lab)
         self._chroma = CHROMA_WEIGHT * box(source.lab[:, 1:], step - 1)
@@ -143,7 +143,7 @@ class _Search:
 
     def _shifted(self, places: Tensor, shapes: Tensor, rest: Tensor) -> tuple[Tensor, Tensor]:
         """The best within a pixel of each, and its squared distance."""
-        near = self._inside(places + (_lattice((3, 3), places) - 1)[:, None])
+        near = self._inside(places + (lattice((3, 3), places) - 1)[:, None])
         cost, best = torch.stack([(self._shapes(one) - shapes).square_().sum(1) for one in near]).min(0)
         cost += (self._rest(places) - rest).square_().sum(1)
         return near[best, torch.arange(len(best), device=best.device)], cost
@@ -163,10 +163,6 @@ class _Search:
 
     def _inside(self, places: Tensor) -> Tensor:
         return places.clamp(min=0).minimum(self._last)
-
-
-def _lattice(size: Size, like: Tensor) -> Tensor:
-    return torch.cartesian_prod(*(torch.arange(side, device=like.device) for side in size))
 
 
 def _spread(last: Tensor, most: int) -> Tensor:

@@ -218,7 +218,7 @@ class InstantEngine:
             lent.update({part: has or lent.get(part, False) for part, has in found.items()})
 
             def repaint(styled: Tensor) -> Marks:
-                styled = part_way(small[:, :3], styled, replace(amounts, strength=1), covers[index])
+                styled = part_way(small, styled, replace(amounts, strength=1), covers[index])
                 pair = ours, item(references, index), theirs
                 return Repainting.of(styled, size_of(frame), *pair, taking, amounts).marks()
 

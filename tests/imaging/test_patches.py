@@ -5,7 +5,7 @@ from dgpst import Amounts, InputError
 from dgpst.imaging.drawings import how_drawn
 from dgpst.imaging.finish import finish
 from dgpst.imaging.histograms import matched, quantiles
-from dgpst.imaging.images import resize
+from dgpst.imaging.images import hide, resize
 from dgpst.imaging.patches import Sheet, relaid
 from dgpst.imaging.smoothing import box
 from dgpst.regions.close_up import CloseUp
@@ -24,7 +24,7 @@ def halves(size, turned=False):
 def test_each_area_gets_its_own_distribution():
     own, other, shares = noise(1, 1, 64, 64), noise(1, 1, 64, 64) ** 3 * 2 + 5 * halves(64)[:, :1], halves(64)
     wanted = quantiles(other, shares)
-    torch.testing.assert_close(quantiles(matched(own, shares, wanted), shares), wanted, atol=0.02, rtol=0)
+    torch.testing.assert_close(quantiles(matched(own, shares, wanted, 100), shares), wanted, atol=0.02, rtol=0)
     assert matched(own, shares, wanted, steepest=0.5)[..., :32].std() < 0.51 * own.std()
 
 
@@ -44,6 +44,9 @@ def test_only_lines_on_paper_are_a_drawing(astronaut, hopper):
     lines = (grey / box(grey, 4).clamp(min=0.01)).clamp(max=1)
     assert how_drawn(lines) == how_drawn(0.75 * lines) == 1
     assert how_drawn(grey) == how_drawn(astronaut) == how_drawn(0.3 * lines) == 0
+    window = torch.zeros_like(grey[:, :1])
+    window[..., 60:400, 150:380] = 1
+    assert [how_drawn(hide(torch.cat([x, window], dim=1))) for x in (lines, grey)] == [1, 0]
 
 
 class TestTheFinishWithAMedium:

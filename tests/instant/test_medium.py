@@ -91,6 +91,15 @@ def test_a_signature_and_the_references_eyes_stay_out_of_the_backdrop(engine, he
     assert cie76(result, torch.full_like(result, 0.85))[inside[0] == 1].quantile(0.99) < 8
 
 
+def test_a_comic_gives_flat_skin_with_lines_of_ink(engine, head, part):
+    face = F.max_pool2d(part("skin", "eyes", "brows", "lips", "mouth", "neck"), 13, 1, 6)
+    ink = (box(head, 3) - box(head, 1)).mean(1, keepdim=True) > 0.025
+    comic = head.lerp(torch.tensor([0.95, 0.75, 0.65]).view(3, 1, 1) * ~ink, face)
+    result, plain = (to_lab(engine.transfer(head, comic, amounts))[:, :1] for amounts in (MEDIUM, Amounts()))
+    flat, shaded = ((x - box(x, 2))[face == 1].abs().median() for x in (result, plain))
+    assert flat < 0.6 * shaded and (result[face == 1] < 35).float().mean() > 0.02
+
+
 def test_masks_and_transparency_hold(engine, head, hatched, part):
     alpha = (torch.arange(288) < 240).float().expand(1, 1, 288, 288)
     cut_out, other = (torch.cat([x, alpha], dim=1) for x in (head, head.lerp(1 - head, 1 - alpha)))

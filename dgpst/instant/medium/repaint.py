@@ -32,6 +32,8 @@ TOO_SMALL = 50, 130
 """In pixels of the search. At the first, patches are too large for a likeness, and the underdrawing stays."""
 LINES_KEPT = {"background": 0.25, "hair": 0.3, "clothes": 0.4, "skin": 0.6}
 """How much of the underdrawing is put back along its lines."""
+INK_KEPT = 0.9
+"""And of all of it in a comic."""
 SHADE_KEPT, HUE_KEPT = 0.7, 0.8
 """How much of its broad shade on skin; and of the colour of brows, lids and lips, which would be any patch's."""
 BOLDER = 0.5
@@ -79,12 +81,14 @@ class Repainting:
         taken *= ours.mixed(skin.new_tensor([[taking[name]] for name in SURFACES]))
         taken *= skin.new_tensor([amounts.light, amounts.colour, amounts.colour]).view(3, 1, 1)
 
-        light = drawn.lab[:, :1].lerp(ours.lab[:, :1], MODELLING * (1 - stock.drawn) * skin + (1 - taken[:, :1]) / 2)
+        # The shade under a chin would take the reference's blackest.
+        modelling = MODELLING * ((1 - stock.inked) * skin + (1 - stock.drawn) * ours.neck)
+        light = drawn.lab[:, :1].lerp(ours.lab[:, :1], modelling + (1 - taken[:, :1]) / 2)
         # A backdrop's colour is the mean of the reference's, which no patch may have.
         chroma = ours.mixed(stock.chroma).lerp(ours.lab[:, 1:], taken[:, 1:] * (1 - 0.7 * ours.share("background")))
         lab = torch.cat([light, chroma], dim=1)
-        # Between their lines, drawn skin and clothes are mostly bare paper.
-        bare = stock.drawn * (skin + ours.share("clothes")) * (1 - ours.lines)
+        # Between their lines, inked skin and clothes are mostly plain.
+        bare = stock.inked * ours.bare * (1 - ours.lines)
         half = size_of(drawn.busy)
         busy = matched(drawn.busy, resample(ours.shares, half), stock.busy, STEEPEST_MARKS) * (1 - resample(bare, half))
         wanted = Sheet(lab, drawn.layout(busy, ours.share("hair")), torch.cat([ours.shares, 4 * ours.features], dim=1))
@@ -93,30 +97,34 @@ class Repainting:
         return cls(ours, stock, wanted, guided, taken, crisp, detail, scale)
 
     def marks(self) -> Marks:
-        ours, goal, taken = self.ours, self.wanted.lab, self.taken
+        ours, goal = self.ours, self.wanted.lab
         lab, broad = relaid(self.wanted, self.stock.sheet, self.guided, self.scale)
         laid, size, skin = resample(lab, size_of(goal)), size_of(lab), ours.share("skin")
         # Runs of patches differ a little in colour, and would show as tiles.
-        seams = (1 - ours.lines) * (ours.broad(broad) - broad)
-        laid = laid + seams
-        fix = (1 - taken) * ours.broad(ours.lab - laid)
-        fix[:, 1:].lerp_(
-            box((ours.lab - laid)[:, 1:], 2), (2 * ours.features).maximum(1 - taken[:, 1:]).clamp(max=HUE_KEPT)
-        )
-        kept = ours.mixed(goal.new_tensor([[LINES_KEPT[name]] for name in SURFACES]))
-        kept = kept.maximum((1 - taken[:, :1]) * LINES_KEPT["skin"]) * ours.lines.maximum(ours.share("hair"))
-        missed = (goal - laid)[:, :1]
-        missed = missed - (1 - taken[:, :1]) * ours.broad(missed)
-        fix[:, :1] += kept * missed + (1 - kept) * SHADE_KEPT * skin * box(missed, 3)
-        fix += seams + BOLDER * skin * (1 - ours.lines) * (box(laid, 1) - ours.broad(laid))
-        lab += resample(fix, size)
-        under = ours.lab.lerp(goal, taken)
+        even = laid + (1 - ours.lines) * (ours.broad(broad) - broad)
+        bolder = BOLDER * (1 - self.stock.inked) * skin * (1 - ours.lines) * (box(even, 1) - ours.broad(even))
+        lab += resample(even + self._put_back(even) + bolder - laid, size)
+        under = ours.lab.lerp(goal, self.taken)
         under[:, :1].lerp_(box(under[:, :1], 1) + self.detail, ours.crisp)
         under = resample(under, size)
         # A drawing has one colour, whatever stains its paper.
         lab[:, 1:].lerp_(under[:, 1:], self.stock.drawn)
         lab.lerp_(under, resample(self.crisp, size))
-        return Marks(from_lab(lab), self.crisp.maximum(SHARPNESS * ours.lines * skin))
+        return Marks(from_lab(lab), self.crisp.maximum(SHARPNESS * (1 - self.stock.comic) * ours.lines * skin))
+
+    def _put_back(self, laid: Tensor) -> Tensor:
+        """The step that returns the person's lines, and the colours that were not to be taken."""
+        ours, own = self.ours, 1 - self.taken
+        step = own * ours.broad(ours.lab - laid)
+        hue_kept = (2 * ours.features).maximum(own[:, 1:]).clamp(max=HUE_KEPT)
+        step[:, 1:].lerp_(box((ours.lab - laid)[:, 1:], 2), hue_kept)
+        kept = ours.mixed(laid.new_tensor([[LINES_KEPT[name]] for name in SURFACES]))
+        kept = kept.maximum(own[:, :1] * LINES_KEPT["skin"]) * ours.lines.maximum(ours.share("hair"))
+        kept = kept.maximum(INK_KEPT * self.stock.comic * ours.bare)
+        missed = (self.wanted.lab - laid)[:, :1]
+        missed = missed - own[:, :1] * ours.broad(missed)
+        step[:, :1] += kept * missed + (1 - kept) * SHADE_KEPT * ours.share("skin") * box(missed, 3)
+        return step
 
 
 def _taken(ours: Surfaces, content: Portrait, stock: Stock) -> Tensor:

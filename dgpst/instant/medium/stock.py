@@ -1,6 +1,7 @@
 """Which of the reference's marks may be laid on each surface: none of its eyes in a cheek, no signature in a wall."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -16,6 +17,10 @@ from .surface import SURFACES, Surfaces, face_share, in_bands
 
 ENOUGH_SURFACE = {"background": 0.04, "hair": 0.25, "clothes": 0.15, "skin": 0.1}
 """In faces. With less, its few marks would repeat like wallpaper, so that surface borrows from all others."""
+INK = 12.0
+"""In paint, the darkest lines are at most so many times as strong as the usual marks. In ink, twice that."""
+FAINT_INK = 2.2
+"""In steps of Lab."""
 ODD = 3.0
 """What strays this many times as far as is usual on its surface is a thing, and not a mark."""
 
@@ -43,7 +48,7 @@ class Stock:
         # A long strip would be enlarged beyond all memory.
         zoom = min(zoom, max(1, (MOST_WORKING_PIXELS / pixels[0, 0].numel()) ** 0.5))
         fine = to_lab(resize(hide(pixels)[:, :3], scaled(size_of(pixels), zoom * scale)).to(portrait.lab))
-        drawn = how_drawn(portrait.image[:, :3])
+        drawn = how_drawn(portrait.image)
         own = Surfaces.of(resample(fine, scaled(size_of(pixels), zoom)), portrait)
         shown = resample(portrait.visible(lender.mask), size_of(own.lab))
         shown = shown * (box(shown, WIDEST_STEP) > 0.9) + 1e-3 * shown
@@ -71,6 +76,23 @@ class Stock:
         bands = [quantiles(band, weights) for band in in_bands(light)]
         busy = quantiles(own.busy, resample(weights, size_of(own.busy)))
         return cls(_beside_mirror(own, fine, groups), drawn, has, chroma, bands, quantiles(light, weights), busy)
+
+    @cached_property
+    def inked(self) -> float:
+        """How far its face is a few dark lines on flat colour, as in a comic."""
+        marks = self.bands[0][list(SURFACES).index("skin")]
+        rare = float(-marks[2] / (usual_strength(marks) + 1e-3))
+        # Smooth skin has rare lines too, but faint ones.
+        return max(self.drawn, min(1.0, rare / INK - 1, float(-marks[2]) - FAINT_INK))
+
+    @property
+    def comic(self) -> float:
+        return self.inked * (1 - self.drawn)
+
+
+def usual_strength(marks: Tensor) -> Tensor:
+    """The width of the middle quarter of these quantiles."""
+    return marks[..., 5 * QUANTILES // 8] - marks[..., 3 * QUANTILES // 8]
 
 
 def _beside_mirror(own: Surfaces, fine: Tensor, groups: Tensor) -> Sheet:

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from ...imaging.combing import orientation
+from ...imaging.combing import orientation, slopes
 from ...imaging.images import resample, scaled, size_of
 from ...imaging.smoothing import blurred, box
 from ..face_frame import FaceFrame
@@ -51,9 +50,13 @@ class Surfaces:
     features: Tensor
     """Above 0 on and near eyes, brows, nostrils, mouth and glasses."""
     nose: Tensor
-    beard: Tensor
     crisp: Tensor
     """What patches would blur, and what the reference does not lend."""
+    beard: Tensor
+    lips: Tensor
+    neck: Tensor
+    solid: Tensor
+    """Eyes, brows, mouth and glasses themselves."""
 
     @classmethod
     def of(cls, lab: Tensor, portrait: Portrait) -> "Surfaces":
@@ -68,7 +71,11 @@ class Surfaces:
         nose = resample(nose * portrait.share("skin"), size_of(lab))
         features = box(resample(portrait.share(*FEATURES), size_of(lab)), 4) + nose / 4
         crisp = resample((2 * box(portrait.share(*CRISP), 1)).clamp(max=1), size_of(lab))
-        return cls(lab, shares / shares.sum(1, keepdim=True), features, nose, resample(beard, size_of(lab)), crisp)
+        lips = (2 * box(portrait.share("lips"), 2)).clamp(max=1)
+        parts = (
+            resample(one, size_of(lab)) for one in (beard, lips, portrait.share("neck"), portrait.share(*FEATURES))
+        )
+        return cls(lab, shares / shares.sum(1, keepdim=True), features, nose, crisp, *parts)
 
     def share(self, *names: str) -> Tensor:
         return self.shares[:, [list(SURFACES).index(name) for name in names]]
@@ -77,13 +84,18 @@ class Surfaces:
         """A picture of each surface's row."""
         return (table.T @ self.shares[0].flatten(1)).view(1, -1, *size_of(self.lab))
 
-    def broad(self, values: Tensor) -> Tensor:
-        """Blurred within each surface."""
-        size, shares = scaled(size_of(values), 1 / 4), self.shares.transpose(0, 1)
+    def broad(self, values: Tensor, scale: float = 1 / 4) -> Tensor:
+        """Blurred within each surface, over three pixels at this scale."""
+        size, shares = scaled(size_of(values), scale), self.shares.transpose(0, 1)
         small = resample(shares, size)
         sums = box(torch.cat([resample(values, size) * small, small], dim=1), 1)
         means = resample(sums[:, :-1] / sums[:, -1:].clamp(min=1e-4), size_of(values))
         return (means * shares).sum(0, keepdim=True)
+
+    @cached_property
+    def bare(self) -> Tensor:
+        """Skin and clothes, which ink leaves plain between its lines."""
+        return self.share("skin") + self.share("clothes")
 
     @cached_property
     def near_crisp(self) -> Tensor:
@@ -111,15 +123,8 @@ class Surfaces:
     def layout(self, busy: Tensor, flowing: Tensor) -> Tensor:
         """At half size. Its first three channels change their sign in a mirror."""
         size, light = size_of(busy), self.lab[:, :1]
-        shares, outlined = (
-            box(resample(self.share("hair", "skin"), size), 1),
-            box(resample(self.share("background", "skin"), size), 1),
-        )
-        outlined = F.pad(outlined, (1, 1, 1, 1), "replicate") * (SAME_OUTLINE / 2)
-        down, across = (
-            (outlined[:, :, 2:] - outlined[:, :, :-2])[..., 1:-1],
-            (outlined[..., 2:] - outlined[..., :-2])[:, :, 1:-1],
-        )
+        shares = box(resample(self.share("hair", "skin"), size), 1)
+        down, across = slopes(box(resample(self.share("background", "skin"), size), 1) * (SAME_OUTLINE / 2))
         flow = resample(orientation(light - box(light, 3), flowing), size) * resample(flowing, size) * SAME_FLOW
         return torch.cat([across, flow.flip(1), down, SAME_SURFACE * shares, AS_BUSY * busy], dim=1)
 
