@@ -4,11 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .delivery.cube import write_cube
+    from .delivery.shoot import style_folder
+    from .delivery.video import style_video
     from .errors import InputError
     from .files.picture import Picture
     from .files.reading import read_picture
     from .files.writing import write_picture
     from .instant.engine import InstantEngine
+    from .instant.look import Look
     from .settings import Amounts, Settings
     from .standalone.pipeline import DiffusionEngine
 
@@ -17,9 +21,13 @@ __all__ = [
     "DiffusionEngine",
     "InputError",
     "InstantEngine",
+    "Look",
     "Picture",
     "Settings",
     "read_picture",
+    "style_folder",
+    "style_video",
+    "write_cube",
     "write_picture",
 ]
 
@@ -29,9 +37,13 @@ _MODULES = {
     "DiffusionEngine": ".standalone.pipeline",
     "InputError": ".errors",
     "InstantEngine": ".instant.engine",
+    "Look": ".instant.look",
     "Picture": ".files.picture",
     "Settings": ".settings",
     "read_picture": ".files.reading",
+    "style_folder": ".delivery.shoot",
+    "style_video": ".delivery.video",
+    "write_cube": ".delivery.cube",
     "write_picture": ".files.writing",
 }
 

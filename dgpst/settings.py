@@ -14,6 +14,7 @@ Framing = Literal["whole", "centre_crop"]
 Precision = Literal["auto", "fp32"]
 Preset = Literal["faithful", "fast"]
 Take = Literal["all", "grade", "makeup"]
+Format = Literal["png", "jpg", "tif", "same"]
 Progress = Callable[[int, int], None]
 """Told how many steps are done, and of how many."""
 
@@ -29,6 +30,8 @@ USUAL_NETWORKS = {
 SIDE_MULTIPLE = 16
 SIZE = 512
 """Short side of the working picture; 0 keeps each picture's own."""
+FINEST = 2048
+"""The longest short side that marks are laid at, and so that a look keeps of its references."""
 MOST_EDGE_PIXELS = 1024
 """By which a mask can be feathered, grown or shrunk."""
 

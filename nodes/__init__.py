@@ -10,11 +10,13 @@ from .instant import Finish, InstantTransfer
 from .internal import AddGuard, KeepResume
 from .latent import DDIMInverse, LatentInit
 from .loaders import WeightsLoader
+from .looks import LoadLook, MakeLook, SaveCube, SaveLook
 from .portrait import LoadPortrait
 from .regions import PortraitRegions
 from .shoot import InstantFolder
 from .sizing import SmallFaces, WorkingSize
 from .speed import Speed
+from .video import InstantVideo, VideoFrame
 from .warp import SemanticWarp
 
 
@@ -30,6 +32,12 @@ class DGPSTExtension(ComfyExtension):
             LoadPortrait,
             InstantTransfer,
             InstantFolder,
+            InstantVideo,
+            VideoFrame,
+            MakeLook,
+            SaveLook,
+            LoadLook,
+            SaveCube,
             PortraitRegions,
             Finish,
             WeightsLoader,

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from ..dgpst.errors import InputError
 from ..dgpst.imaging.finish import overlay
+from ..dgpst.instant.look import Look
 from ..dgpst.regions.close_up import CloseUp
 from ..dgpst.settings import DINOV2, FINISH_FIT, FULL, SIZE, Amounts, Fit, Take
 from .checks import checked
@@ -13,6 +14,7 @@ from .host.painting import selected
 from .host.progress import progress_bar
 from .host.sockets import from_image, to_image
 from .host.wiring import lacks_close_up
+from .looks import lending
 from .schema import (
     CATEGORY,
     LINKS,
@@ -26,6 +28,7 @@ from .schema import (
     keep_complexion_input,
     medium_input,
     people_inputs,
+    reference_input,
     reference_mask_input,
     take_inputs,
     transparency_input,
@@ -47,7 +50,7 @@ class InstantTransfer(io.ComfyNode):
             "on. Size and detail stay.",
             inputs=[
                 io.Image.Input("content", tooltip="The portrait to change, at any size."),
-                io.Image.Input("reference", tooltip="The portrait to take the look from."),
+                reference_input(),
                 *amount_inputs(),
                 keep_complexion_input(),
                 io.Boolean.Input(
@@ -76,7 +79,7 @@ class InstantTransfer(io.ComfyNode):
     def execute(
         cls,
         content: Tensor,
-        reference: Tensor,
+        reference: Tensor | Look,
         strength: float = FULL.strength,
         colour: float = FULL.colour,
         light: float = FULL.light,
@@ -97,7 +100,7 @@ class InstantTransfer(io.ComfyNode):
         medium: float = FULL.medium,
     ) -> io.NodeOutput:
         content, mask = selected(cls.hidden, content, "content_transparency", content_transparency, content_mask)
-        look, lends = selected(cls.hidden, reference, "reference_transparency", reference_transparency, reference_mask)
+        look, lends = lending(cls.hidden, reference, reference_transparency, reference_mask)
         result = instant_engine(dinov2).transfer(
             content,
             look,

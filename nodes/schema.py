@@ -13,6 +13,7 @@ AdaptersSocket = io.Custom("DGPST_ADAPTERS")
 RegionsSocket = io.Custom("DGPST_REGIONS")
 """Carries regions: each part's share of each pixel, as a tensor with a channel for each part."""
 CloseUpSocket = io.Custom("DGPST_CLOSE_UP")
+LookSocket = io.Custom("DGPST_LOOK")
 TRANSFER_WORDS = ["style transfer", "color match", "colour match", "color transfer", "color grade"]
 """What people type into the node search for the pack's main job."""
 GROUPS = "The first choice in a group downloads a model (156 MB)."
@@ -91,11 +92,30 @@ def person_input(tooltip: str, name: str = "person") -> io.Int.Input:
 def people_inputs() -> list[io.Input]:
     return [
         person_input(f"Only this person changes, counted from the left, from 1. 0 changes the whole picture. {GROUPS}"),
-        person_input(
-            f"Whose look is taken from a reference of several, counted from the left. 0 is the largest. {GROUPS}",
-            "reference_person",
-        ),
+        reference_person_input(),
     ]
+
+
+def reference_person_input() -> io.Int.Input:
+    return person_input(
+        f"Whose look is taken from a reference of several, counted from the left. 0 is the largest. {GROUPS}",
+        "reference_person",
+    )
+
+
+def reference_input() -> io.Input:
+    tooltip = "The portrait to take the look from, or a look from Make Look or Load Look."
+    return io.MultiType.Input("reference", [io.Image, LookSocket], tooltip=tooltip)
+
+
+def keep_location_input() -> io.Boolean.Input:
+    tooltip = "Keep GPS and place names, which are otherwise dropped."
+    return io.Boolean.Input("keep_location", default=False, tooltip=tooltip)
+
+
+def saved_name_input(default: str) -> io.String.Input:
+    tooltip = "In ComfyUI's output folder. A number is added, so that nothing is replaced."
+    return io.String.Input("name", default=default, tooltip=tooltip)
 
 
 def framing_input() -> io.Combo.Input:

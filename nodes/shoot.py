@@ -1,21 +1,19 @@
 """Instant Transfer on a Folder."""
 
-from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 from comfy_api.latest import io
 from torch import Tensor
 
 from ..dgpst.errors import InputError
-from ..dgpst.files.folders import passed_over
-from ..dgpst.imaging.images import check_lends
-from ..dgpst.instant.policy import Taking
-from ..dgpst.settings import DINOV2, FULL, SIZE, Amounts, Take
+from ..dgpst.instant.look import Look
+from ..dgpst.settings import DINOV2, FULL, SIZE, Amounts, Format, Take
 from .checks import checked
-from .host import folders, painting, previews
+from .host import folders, previews
 from .host.networks import instant_engine
-from .host.progress import picture_progress
+from .host.progress import PictureProgress
 from .host.sockets import to_image
+from .looks import lending
 from .schema import (
     CATEGORY,
     LINKS,
@@ -24,8 +22,10 @@ from .schema import (
     dinov2_input,
     instant_size_input,
     keep_complexion_input,
+    keep_location_input,
     medium_input,
     people_inputs,
+    reference_input,
     reference_mask_input,
     take_inputs,
     transparency_input,
@@ -47,7 +47,7 @@ class InstantFolder(io.ComfyNode):
             category=CATEGORY,
             description="Gives every picture of a folder the look of one reference, and saves each under its own name.",
             inputs=[
-                io.Image.Input("reference", tooltip="The portrait to take the look from."),
+                reference_input(),
                 io.Combo.Input(
                     "folder", options=folders.input_folders(), tooltip="A folder in ComfyUI's input folder."
                 ),
@@ -58,9 +58,7 @@ class InstantFolder(io.ComfyNode):
                 ),
                 *amount_inputs(),
                 keep_complexion_input(),
-                io.Boolean.Input(
-                    "keep_location", default=False, tooltip="Keep GPS and place names, which are otherwise dropped."
-                ),
+                keep_location_input(),
                 io.Boolean.Input(
                     "overwrite",
                     default=False,
@@ -73,9 +71,23 @@ class InstantFolder(io.ComfyNode):
                 *people_inputs(),
                 *take_inputs(),
                 medium_input(),
+                io.Combo.Input(
+                    "format",
+                    options=list(get_args(Format)),
+                    optional=True,
+                    tooltip="Of the results. same: each picture's own, and PNG for a HEIC, an AVIF or a GIF.",
+                ),
+                io.String.Input(
+                    "sweep",
+                    default="",
+                    optional=True,
+                    tooltip="Strengths to try, as in 0.3,0.6,1. Each picture is saved once for each, named with it.",
+                ),
             ],
             outputs=[
-                io.String.Output(display_name="report", tooltip="Where the results are, and any file left out."),
+                io.String.Output(
+                    display_name="report", tooltip="Where the results are, which to check, and any file left out."
+                ),
                 io.Image.Output(display_name="before", tooltip="A small copy of the first picture, to compare."),
                 io.Image.Output(display_name="after", tooltip="A small copy of its result."),
             ],
@@ -92,7 +104,7 @@ class InstantFolder(io.ComfyNode):
     @checked
     def execute(
         cls,
-        reference: Tensor,
+        reference: Tensor | Look,
         folder: str,
         save_in: str = "DGPST",
         strength: float = FULL.strength,
@@ -110,52 +122,45 @@ class InstantFolder(io.ComfyNode):
         take: Take = "all",
         part_amounts: str = "",
         medium: float = FULL.medium,
+        format: Format = "png",
+        sweep: str = "",
     ) -> io.NodeOutput:
-        from ..dgpst.files.jobs import attempt, plan
-        from ..dgpst.files.reading import read_picture
+        from ..dgpst.delivery.shoot import style_folder
 
-        amounts, source = Amounts(strength, colour, light, medium), folders.input_file(folder)
-        look, lends = painting.selected(
-            cls.hidden, reference, "reference_transparency", reference_transparency, reference_mask
-        )
-        check_lends(look, lends)
-        Taking.of(take, part_amounts)
-        out = folders.output_folder(f"{save_in.strip() or '.'}/{folder}")
-        jobs = plan(source, None, out, overwrite=overwrite, remedy="switch on overwrite")
-        engine, progress = instant_engine(dinov2), picture_progress(len(jobs))
-        lender = engine.lender(look, reference_person or None, lends, size)
-        notes, shown, first = [passed_over(source)], [], []
+        source, out = folders.input_file(folder), folders.output_folder(f"{save_in.strip() or '.'}/{folder}")
+        look, lends = lending(cls.hidden, reference, reference_transparency, reference_mask)
+        shown, first, progress = [], [], PictureProgress()
 
-        def work(job: "Job", number: int) -> None:
-            picture = read_picture(folders.input_file(f"{folder}/{job.content.name}"))
-            result = engine.transfer(
-                picture,
-                look if medium else lender,
-                amounts,
-                keep_complexion=keep_complexion,
-                size=size,
-                reference_mask=lends,
-                person=person or None,
-                reference_person=reference_person or None,
-                take=take,
-                part_amounts=part_amounts,
-            )
-            job.write(result, picture, keep_location)
-            notes.extend(picture.notes)
-            small = previews.shrunk(result, previews.RESULT_SIDE)
+        def on_result(job: "Job", picture: Tensor, result: Tensor) -> None:
+            progress.show(small := previews.shrunk(result, previews.RESULT_SIDE))
             if not first:
-                first.extend([previews.shrunk(picture.pixels, previews.RESULT_SIDE), small])
+                first.extend([previews.shrunk(picture, previews.RESULT_SIDE), small])
             if len(shown) < MOST_PREVIEWS:
                 shown.append(previews.saved(small, previews.stamp(job.out)))
-            progress(number, small)
 
-        failures = []
-        for number, job in enumerate(jobs, start=1):
-            if failure := attempt(partial(work, job, number), job.content):
-                failures.append(failure)
-                progress(number, None)
-        saved = f"{len(jobs) - len(failures)} of {len(jobs)} pictures were saved in {out}."
-        report = "\n".join(filter(None, [saved, *failures, *notes]))
-        if failures:
-            raise InputError(report)
-        return io.NodeOutput(report, *map(to_image, first), ui={"images": shown})
+        delivered = style_folder(
+            instant_engine(dinov2),
+            source,
+            look,
+            out,
+            Amounts(strength, colour, light, medium),
+            format=format,
+            sweep=sweep,
+            overwrite=overwrite,
+            keep_location=keep_location,
+            progress=progress,
+            on_result=on_result,
+            remedy="switch on overwrite",
+            check_path=folders.check_inside,
+            keep_complexion=keep_complexion,
+            size=size,
+            reference_mask=lends,
+            person=person or None,
+            reference_person=reference_person or None,
+            take=take,
+            part_amounts=part_amounts,
+        )
+        if delivered.failures:
+            raise InputError(str(delivered))
+        sheets = [folders.named_output(path) for path in delivered.sheets]
+        return io.NodeOutput(str(delivered), *map(to_image, first), ui={"images": [*shown, *sheets]})

@@ -12,6 +12,7 @@ ORDER = [
     ("models",),
     ("regions",),
     ("instant", "diffusion"),
+    ("delivery",),
     ("standalone",),
     ("evaluation",),
     ("training",),

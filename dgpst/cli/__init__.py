@@ -21,11 +21,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments.command != "models":
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     # Imported late, so that --help and a mistyped option answer without loading torch.
-    module = "commands" if arguments.command in ("transfer", "regions") else arguments.command
     try:
         if "device" in arguments:
             arguments.device = import_module(".device", __name__).announced_device(arguments.device)
-        return getattr(import_module(f".{module}", __name__), arguments.command)(arguments)
+        return getattr(import_module(f".{arguments.command}", __name__), arguments.command)(arguments)
     except (InputError, OSError, UnicodeEncodeError) as error:
         print(f"dgpst: {error}", file=sys.stderr)
         return 1

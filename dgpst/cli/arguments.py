@@ -15,6 +15,7 @@ from ..settings import (
     SIZE,
     USUAL_NETWORKS,
     VARIANTS,
+    Format,
     Precision,
     Preset,
     Recipe,
@@ -27,8 +28,9 @@ EXAMPLE_OUT = Path("styled.png")
 def parser() -> argparse.ArgumentParser:
     root = argparse.ArgumentParser(prog="dgpst", description="Give a portrait another's look, region by region.")
     add = root.add_subparsers(dest="command", required=True).add_parser
-    _transfer(add("transfer", help="style a portrait, or a folder of them"))
+    _transfer(add("transfer", help="style a portrait, a folder of them, or a video"))
     _transfer(add("example", help="style a bundled portrait; takes transfer's options"), example=True)
+    _look(add("look", help="save one reference or a mix of several as a look"))
     _models(add("models", help="show which model files are here, and fetch the rest"))
     _regions(add("regions", help="write label maps, soft masks, or a preview of what is found"))
     _train(add("train", help="train a stage of the paper's method"))
@@ -45,11 +47,11 @@ def _transfer(transfer: argparse.ArgumentParser, example: bool = False) -> None:
         pair = {"content": pictures / "dgpst_astronaut.png", "reference": pictures / "dgpst_grace_hopper.jpg"}
         transfer.set_defaults(command="transfer", out=EXAMPLE_OUT, **pair)
     else:
-        add("content", type=Path, metavar="CONTENT", help="the portrait, or a folder of them")
-        add("reference", type=Path, metavar="REFERENCE", help="the look; two folders pair by file name")
+        add("content", type=Path, metavar="CONTENT", help="the portrait, a folder of them, or a video")
+        add("reference", type=Path, metavar="REFERENCE", help="a picture or a .look; two folders pair by file name")
     add("-o", "--out", type=Path, required=not example, help="the result, or a folder for NAME.png")
     add("--engine", choices=["instant", "diffusion"], default="instant", help="default: %(default)s")
-    add("--strength", type=float, default=FULL.strength, metavar="G", help="0 (the input) to 1 (default)")
+    add("--strength", default=str(FULL.strength), metavar="G", help="0 (the input) to 1 (default); 0.3,0.6,1 sweeps")
     add("--colour", "--color", type=float, default=FULL.colour, metavar="G", help="how much colour, 0 to 1")
     add("--light", type=float, default=FULL.light, metavar="G", help="how much light, 0 to 1")
     add("--medium", type=float, default=FULL.medium, metavar="G", help="how much of its strokes or grain, 0 to 1")
@@ -69,6 +71,8 @@ def _transfer(transfer: argparse.ArgumentParser, example: bool = False) -> None:
         help="short side to work at, default %(default)s; 0 keeps its own",
     )
 
+    add("--format", choices=get_args(Format), help="of the results in a folder; default: png")
+    add("--cube", type=Path, metavar="FILE", help="also write the nearest LUT, as a .cube")
     _overwrite(transfer)
     add("--keep-location", action="store_true", help="keep GPS and place names, which are otherwise dropped")
 
@@ -87,6 +91,21 @@ def _transfer(transfer: argparse.ArgumentParser, example: bool = False) -> None:
     add("--raw", action="store_true", help="write the decoded picture at the working size, as the paper does")
     add("--whole-frame", action="store_true", help="work on the whole picture, even if the face is small")
     _networks(transfer)
+
+
+def _look(look: argparse.ArgumentParser) -> None:
+    add = look.add_argument
+    add("references", type=Path, nargs="*", metavar="REFERENCE", help="pictures or looks, which are mixed")
+    add("-o", "--out", type=Path, required=True, metavar="NAME.look")
+    add("--weights", type=_numbers, metavar="W,...", help="one for each reference, as in 2,1")
+    text = f"take these from that picture or look instead: any of {', '.join(TAKEABLE)}"
+    add("--part", action="append", default=[], metavar="PARTS=FILE", help=text)
+    add("--reference-person", type=int, metavar="N", help="take from this person; by default the largest")
+    add("--reference-mask", type=Path, metavar="FILE", help="take colour only from what is white in this picture")
+
+
+def _numbers(text: str) -> list[float]:
+    return [float(one) for one in text.split(",")]
 
 
 def _models(models: argparse.ArgumentParser) -> None:
@@ -191,7 +210,7 @@ def _judges(group: Any, *figures: str) -> None:
 
 
 def _overwrite(command: argparse.ArgumentParser) -> None:
-    command.add_argument("--overwrite", action="store_true", help="replace a NAME.png that is not an earlier result")
+    command.add_argument("--overwrite", action="store_true", help="replace a file that is not an earlier result")
 
 
 def _hardware(group: Any) -> None:

@@ -42,7 +42,7 @@ def check_writable(folder: Path) -> None:
         raise InputError(f"Nothing can be written to {folder} ({error.strerror}); choose another output.") from error
 
 
-def sweep(folder: Path) -> None:
+def remove_partials(folder: Path) -> None:
     """Remove what killed runs were writing."""
     for path in folder.glob(".*.partial"):
         if (found := _PARTIAL.fullmatch(path.name)) and not (found[1] and _may_be_writing(int(found[1]), path)):

@@ -9,6 +9,8 @@ READ_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".heic", ".heif", ".hif", ".avif", ".gif"}
 )
 FORMATS = "JPEG, PNG, WebP, TIFF, HEIC, AVIF or GIF"
+VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mts", ".m2ts", ".mxf", ".mpg"})
+LOOK_SUFFIX = ".look"
 _SIDECARS = frozenset({".xmp", ".aae", ".db", ".ini"})
 _MOST_NAMED = 20
 

@@ -1,18 +1,19 @@
 """Which files a run reads and where each result goes, for the command and the folder node alike."""
 
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torch import Tensor
 
 from ..errors import InputError, UnusableModelError
-from .atomic import check_writable, replacing, sweep
+from ..settings import Format, check_choice, check_number
+from .atomic import check_writable, remove_partials, replacing
 from .folders import FORMATS, READ_SUFFIXES, namesakes, pictures_in
-from .ownership import is_ours, marked
+from .ownership import Mark, mark_of, marked
 from .picture import Picture
-from .writing import check_format, encoded
+from .writing import WRITE_SUFFIXES, check_format, encoded
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,20 @@ class Job:
     out: Path
     kind: str
     """Of result. One kind never replaces another."""
+    strength: float | None = None
+    """In a sweep."""
 
-    def write(self, pixels: Tensor, source: Picture | None = None, keep_location: bool = False) -> None:
+    def write(
+        self,
+        pixels: Tensor,
+        source: Picture | None = None,
+        keep_location: bool = False,
+        recipe: str = "",
+        doubts: tuple[str, ...] = (),
+    ) -> None:
         data = encoded(self.out, pixels, None, source, keep_location)
         with replacing(self.out) as partial:
-            partial.write_bytes(marked(data, self.kind) if self.out.suffix.lower() == ".png" else data)
+            partial.write_bytes(marked(data, self.out.suffix, self.kind, Mark(recipe, doubts)))
 
 
 def plan(
@@ -40,6 +50,8 @@ def plan(
     overwrite: bool = False,
     name_is_ours: bool = False,
     remedy: str = "add --overwrite",
+    format: Format | None = None,
+    sweep: str | Sequence[float] = (),
 ) -> list[Job]:
     """Pair the inputs, and refuse before any work if a result cannot be written, or would replace a user's file.
 
@@ -57,21 +69,26 @@ def plan(
     )
     if names_file and many:
         raise InputError(f"{out} names a file, but a folder of pictures needs a folder for its results.")
+    if names_file and format:
+        raise InputError(f"{out} has its format in its name; leave out one of the two, or give a folder.")
+    check_choice("format", format := format or "png", Format)
     if content.is_dir():
         partners = namesakes(contents, references) if many_references else [reference] * len(contents)
-        triples = zip(contents, partners, outputs(contents, out), strict=True)
+        triples = zip(contents, partners, outputs(contents, out, format), strict=True)
     elif many_references:
-        triples = zip(contents * len(references), references, outputs(references, out), strict=True)
+        triples = zip(contents * len(references), references, outputs(references, out, format, content), strict=True)
     else:
-        triples = [(content, reference, out if names_file else outputs(contents, out)[0])]
+        triples = [(content, reference, out if names_file else outputs(contents, out, format)[0])]
     jobs = [Job(*triple, kind) for triple in triples]
+    if values := strengths(sweep):
+        jobs, name_is_ours = [_at_strength(job, value) for job in jobs for value in values], True
     inputs = {_identity(path) for path in (*contents, *references, *other_inputs) if path.exists()}
     for job in jobs:
         check_format(job.out)
         if job.out.exists() and _identity(job.out) in inputs:
             raise InputError(f"{job.out} is one of the inputs and would be overwritten; choose another output.")
     if not overwrite and (name_is_ours or not names_file):
-        taken = [job.out for job in jobs if job.out.exists() and not is_ours(job.out, kind)]
+        taken = [job.out for job in jobs if job.out.exists() and not mark_of(job.out, kind)]
         if taken:
             others = f" (and {len(taken) - 1} more)" if taken[1:] else ""
             raise InputError(
@@ -79,7 +96,7 @@ def plan(
                 f"choose another output, or {remedy}."
             )
     check_writable(jobs[0].out.parent)
-    sweep(jobs[0].out.parent)
+    remove_partials(jobs[0].out.parent)
     return jobs
 
 
@@ -106,8 +123,26 @@ def _identity(path: Path) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def outputs(pictures: list[Path], folder: Path) -> list[Path]:
-    """NAME.png. Of pictures that share a NAME, the later ones keep their extension in it: a.png, a.tif.png."""
+def strengths(given: str | Sequence[float]) -> tuple[float, ...]:
+    """Such as "0.3,0.6,1"."""
+    try:
+        values = [float(one) for one in (given.split(",") if isinstance(given, str) and given.strip() else given)]
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The strength is {given!r}; give a number, or several like 0.3,0.6,1.") from error
+    for value in values:
+        check_number("strength", value)
+    return tuple(dict.fromkeys(round(value, 6) for value in values))
+
+
+def _at_strength(job: Job, value: float) -> Job:
+    return replace(job, out=job.out.with_stem(f"{job.out.stem}_strength-{value:g}"), strength=value)
+
+
+def outputs(pictures: list[Path], folder: Path, format: Format = "png", content: Path | None = None) -> list[Path]:
+    """NAME.png. Of pictures that share a NAME, the later ones keep their extension in it: a.png, a.tif.png.
+
+    The `same` format is that of `content`, or of each picture; and PNG if that cannot be written.
+    """
     taken: set[str] = set()
     paths = []
     for picture in pictures:
@@ -115,5 +150,7 @@ def outputs(pictures: list[Path], folder: Path) -> list[Path]:
         while name.casefold() in taken:
             name += picture.suffix
         taken.add(name.casefold())
-        paths.append(folder / f"{name}.png")
+        own = (content or picture).suffix
+        suffix = f".{format}" if format != "same" else own if own.lower() in WRITE_SUFFIXES else ".png"
+        paths.append(folder / f"{name}{suffix}")
     return paths

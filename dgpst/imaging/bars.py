@@ -56,8 +56,8 @@ def _bar(lit: Tensor, about: int) -> int:
     return 0
 
 
-def keep_bars(original: Tensor, result: Tensor) -> None:
+def keep_bars(original: Tensor, result: Tensor, inside: tuple[slice, slice] | None = None) -> None:
     """Copy one picture's bars, if it has any, into `result`."""
-    down, across = inside_bars(original)
+    down, across = inside or inside_bars(original)
     for bar in (np.s_[: down.start, :], np.s_[down.stop :, :], np.s_[:, : across.start], np.s_[:, across.stop :]):
         result[..., bar[0], bar[1]] = original[..., bar[0], bar[1]]

@@ -53,11 +53,16 @@ def finish(
     for index, result in enumerate(results.split(1)):
         one = item(original, index)
         small_styled = resample(item(styled, index)[:, :3], size).to(one)
-        small = resample(hide(without_bars(one)), size)
+        small = shrunken(one, size)
         carry(one, small, small_styled, amounts, item(mask, index), fit, result, cover and cover(index, small))
         if amounts.medium:
             _own_marks(small, small_styled, amounts).lay_on(result, one, amounts, item(mask, index))
     return results
+
+
+def shrunken(original: Tensor, size: Size) -> Tensor:
+    """With its bars transparent, and nothing of what is."""
+    return resample(hide(without_bars(original)), size)
 
 
 def _own_marks(small: Tensor, styled: Tensor, amounts: Amounts) -> Marks:
@@ -151,13 +156,15 @@ def _in_layers(local: LocalMap, small: Tensor, change: Tensor, cover: Tensor, fi
 
 def _exact_map(small: Tensor, change: Tensor, fit: Fit, size: Size) -> LocalMap:
     """It gives just this change, and its slopes serve only the detail that a larger picture of this size adds."""
-    slopes = small.new_zeros(3, 3, *size_of(small))
-    if size != size_of(small):
-        half = scaled(size_of(small), 0.5)
-        slopes = resample(
-            _fitted_map(resample(small, half), resample(change, half), fit).coefficients[:, :3], size_of(small)
-        )
+    own = size_of(small)
+    slopes = small.new_zeros(3, 3, *own) if size == own else resample(detail_slopes(small, change, fit), own)
     return LocalMap(torch.cat([slopes, change[0, :, None] - (slopes * small).sum(1, keepdim=True)], dim=1))
+
+
+def detail_slopes(small: Tensor, change: Tensor, fit: Fit) -> Tensor:
+    """At half size: how each channel of the change follows each of the picture's, within a few pixels."""
+    half = scaled(size_of(small), 0.5)
+    return _fitted_map(resample(small, half), resample(change, half), fit).coefficients[:, :3]
 
 
 def _texture_slopes(small: Tensor, styled: Tensor, fit: Fit) -> Tensor:

@@ -2,18 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from ..errors import InputError, UnusableModelError
-from ..files.given import ImageLike, as_image, as_pair, name_of
-from ..imaging.bars import without_bars
-from ..imaging.finish import carry, empty_results, part_way
-from ..imaging.images import bounded, hide, is_selected, item, paired_count, product, resample, scaled, size_of
-from ..imaging.marks import Marks
+from ..files.given import ImageLike, as_image, name_of
+from ..imaging.finish import shrunken
+from ..imaging.images import bounded, scaled, size_of
 from ..memo import Memo, digest
 from ..models.devices import chosen_device
 from ..regions.choice import Choice, Names, check_person
@@ -25,24 +23,19 @@ from ..regions.seen import Seen
 from ..settings import (
     DINOV2,
     FULL,
-    PAINTED_FIT,
     SAM2,
     SIZE,
     Amounts,
     Precision,
     Progress,
     Take,
-    check_kind,
-    check_progress,
     check_size,
 )
-from . import solve
-from .lender import Lender
-from .medium.repaint import Repainting
-from .policy import PartAmounts, Taking
+from .look import Look
+from .policy import PartAmounts
 from .portrait import Portrait, check_regions
-from .selection import Selector, check_present, each_selected, nothing_in_common
-from .steady import Repaint, one_by_one, steadied
+from .selection import check_present, each_selected
+from .transfer import Transfer
 
 SMALLEST_CELL, LARGEST_CELL, LARGEST_SIZE = 4, 40, 2048
 """A larger size would add only time and memory: the finish follows finer edges."""
@@ -71,6 +64,12 @@ class InstantEngine:
         device = chosen_device(device)
         finder = RegionFinder.load(device, dinov2, precision).to(device)
         return cls(finder, cache(partial(_sam_beside, finder, sam2)))
+
+    @property
+    def fingerprint(self) -> object:
+        """Differs between engines whose pictures would."""
+        network = self.finder.dino.network
+        return digest(next(network.parameters()).float()), network.dtype
 
     @torch.inference_mode()
     def analyse(self, image: ImageLike, size: int = SIZE, regions: Tensor | None = None) -> Portrait:
@@ -117,6 +116,7 @@ class InstantEngine:
         mask: Tensor | None = None,
         size: int = SIZE,
         regions: Tensor | None = None,
+        name: str = "the reference",
     ) -> Portrait:
         """One reference, with only the people who lend: this person, or those under the mask, or else the largest."""
         check_person("reference person", person)
@@ -124,7 +124,7 @@ class InstantEngine:
         portrait = reference if isinstance(reference, Portrait) else self.analyse(image, size, regions)
         if person is None:
             return portrait if mask is not None and mask.min() < 1 else portrait.largest()
-        name = name_of(reference, "the reference")
+        name = name_of(reference, name)
         check_present(portrait, person, name)
         if portrait.people.several:
             portrait = self.outlined(portrait, image).alone(person)
@@ -154,11 +154,10 @@ class InstantEngine:
         found = each_selected(self, image, Choice.of(None, person), regions)
         return torch.cat([one.preview(bounded(size_of(one.image))) for one in found])
 
-    @torch.inference_mode()
     def transfer(
         self,
         content: ImageLike,
-        reference: ImageLike | Portrait,
+        reference: ImageLike | Portrait | Look,
         amounts: Amounts = FULL,
         *,
         keep_complexion: bool = False,
@@ -177,95 +176,28 @@ class InstantEngine:
     ) -> Tensor:
         """The content at its own size, in the reference's look. With `steady`, the batch is a video.
 
-        The reference may be what `analyse` gave, which spares holding its pixels, unless `amounts` has a medium.
+        The reference may be a look or its file. It may also be what `analyse` gave, unless `amounts` has a medium.
         """
-        check_kind("amounts", amounts, Amounts)
-        check_progress(progress)
-        taking = Taking.of(take, part_amounts, keep_complexion, amounts.medium)
-        check_regions(content_regions, reference_regions)
-        choice, name = Choice.of(only, person), name_of(content, "the content")
-        check_person("reference person", reference_person)
-        if amounts.medium and isinstance(reference, Portrait):
-            raise InputError("The medium is made of the reference's own pixels; give the picture, not its analysis.")
-        pixels = reference.image if isinstance(reference, Portrait) else reference
-        content, references, mask, lends, _ = as_pair(content, pixels, content_mask, reference_mask)
-        batches = {"content": content, "reference": references, "content_mask": mask, "reference_mask": lends}
-        count = paired_count(**batches, content_regions=content_regions, reference_regions=reference_regions)
-        if amounts.none:
-            return empty_results(content, count).copy_(content)
-
-        @lru_cache(maxsize=1)
-        def lender(index: int) -> Lender:
-            one = reference if isinstance(reference, Portrait) else item(references, index)
-            shown = item(lends, index)
-            return Lender(self.lender(one, reference_person, shown, size, item(reference_regions, index)), shown)
-
-        lenders = paired_count(reference=references, mask=lends, regions=reference_regions)
-        is_video = steady and len(content) > 1
-        select = Selector(lambda: self, choice, name, count, is_video, size)
-        lent: dict[str, bool] = {}
-        chosen: dict[int, Tensor | None] = {}
-        covers: dict[int, Tensor] = {}
-
-        def style(index: int, frame: Tensor) -> tuple[Tensor, Tensor, Repaint | None]:
-            theirs, ours, regions = lender(index % lenders), None, item(content_regions, index)
-            if choice.limits:
-                selected = select(index, frame, regions)
-                ours, chosen[index] = selected.portrait, product(item(mask, index), selected.mask, size=size_of(frame))
-            ours, here = ours or self.analyse(frame, size, regions), chosen.get(index, item(mask, index))
-            small, covers[index] = _for_painting(frame, ours), figure_of(ours.regions)
-            styled, found = solve.styled(small, ours, theirs, taking, here)
-            lent.update({part: has or lent.get(part, False) for part, has in found.items()})
-
-            def repaint(styled: Tensor) -> Marks:
-                styled = part_way(small, styled, replace(amounts, strength=1), covers[index])
-                pair = ours, item(references, index), theirs
-                return Repainting.of(styled, size_of(frame), *pair, taking, amounts).marks()
-
-            return small, styled, repaint if amounts.medium else None
-
-        frames = [item(content, index) for index in range(count)]
-        results, selects = empty_results(content, count), not choice.limits
-        for index, (small, styled, marks) in enumerate((steadied if is_video else one_by_one)(frames, style)):
-            selects = selects or ((here := chosen.get(index)) is not None and is_selected(frames[index], here))
-            here = chosen.pop(index, item(mask, index))
-            result = results[index : index + 1]
-            carry(frames[index], small, styled, amounts, here, PAINTED_FIT, result, covers.pop(index, None))
-            if marks:
-                marks.lay_on(result, frames[index], amounts, here)
-            if progress:
-                progress(index + 1, count)
-        select.report(must_select=True)
-        if not selects:
-            raise nothing_in_common()
-        if not amounts.medium and (mask is not None or choice.limits or not taking["grade"]):
-            _check_lent(lent, taking, name)
-        return results
-
-
-def _check_lent(lent: dict[str, bool], taking: Taking, name: str) -> None:
-    """For a transfer that is about some parts only, and would otherwise leave them as they were."""
-    if lent and not any(lent.values()):
-        raise InputError(
-            f"The reference shows no {' or '.join(lent)} to take colours from; "
-            "choose another, or mask an area on both pictures to take its colour from there."
-        )
-    if not lent and not taking["grade"]:
-        wanted = " or ".join(part for part, amount in taking.amounts.items() if amount)
-        raise InputError(f"No {wanted} could be found in what is selected of {name}, so nothing would change.")
+        return Transfer(
+            self,
+            reference,
+            amounts,
+            keep_complexion=keep_complexion,
+            size=size,
+            reference_mask=reference_mask,
+            reference_regions=reference_regions,
+            only=only,
+            person=person,
+            reference_person=reference_person,
+            take=take,
+            part_amounts=part_amounts,
+        )(content, content_mask, content_regions, steady, progress)
 
 
 def _for_networks(image: Tensor, short_side: int) -> Tensor:
     """Twice the working size leaves small faces enough pixels for their closer pass."""
     smaller = scaled(size_of(image), min(1, 2 * max(short_side, SIZE) / min(size_of(image))))
-    return resample(hide(without_bars(image)), smaller)
-
-
-def _for_painting(image: Tensor, portrait: Portrait) -> Tensor:
-    """At twice the size of the regions, or at its own if that is not much more."""
-    size, scale = size_of(image), 2 * (portrait.lab[0, 0].numel() / image[0, 0].numel()) ** 0.5
-    size = size if scale > 0.8 else scaled(size, scale)
-    return resample(hide(without_bars(image)), bounded(size)).to(portrait.lab).contiguous()
+    return shrunken(image, smaller)
 
 
 def _sam_beside(finder: RegionFinder, source: str | Path) -> Sam:

@@ -87,12 +87,8 @@ class Pattern:
         """As tones of the skin's layer."""
         return _drawn(self.shapes, self.amounts)
 
-    def towards(self, other: "Pattern", taking: Taking, takes_light: bool, kept: float) -> Tensor:
-        """Six channels: its own tones, and then those with what is taken of the other's in their place.
-
-        What is not replaced of its own colours is `kept` by this share.
-        """
-        fading = self.amounts.new_tensor([1, kept, kept])
+    def towards(self, other: "Pattern", taking: Taking, takes_light: bool, fading: Tensor) -> tuple[Tensor, Tensor]:
+        """Its own tones, and what is taken of the other's. That goes on top of its own, times `fading`."""
         left = self.amounts * fading
         change, (own_side, side) = other.amounts - left, (x.amounts[_SIDE] for x in (self, other))
         # The reference is mirrored if we are clearly lit from the other side: by degrees, so that like pictures agree.
@@ -112,7 +108,7 @@ class Pattern:
         own_lids, lids = self._shadow(other, fading).chunk(2, dim=1)
         taken = takes_light * taking["shading"] * _within(light, HARDEST)
         taken += taking["cheeks"] * cheeks + taking["lips"] * lips + taking["lids"] * lids
-        return torch.cat([own := self.drawn + own_lids, own * fading[:, None, None] + taken], dim=1)
+        return self.drawn + own_lids, taken
 
     def _shadow(self, other: "Pattern", fading: Tensor) -> Tensor:
         """Our lids' tones, and the change to their twins'. Make-up is the same on both, so they are averaged."""

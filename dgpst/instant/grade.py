@@ -1,6 +1,7 @@
 """A picture's overall grade, apart from what is in it: the colours of its black, its middle tones and its white."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 
 import torch
 import torch.nn.functional as F
@@ -65,6 +66,10 @@ class Grade:
         has_skin = (skin.mean() / EXTREME).clamp(max=1)
         return cls(black, white, skin.T @ lab / skin.sum(), has_skin, colourful, chromas.T[None, :, None])
 
+    @classmethod
+    def mixed(cls, weighted: Sequence[tuple["Grade", float]]) -> "Grade":
+        return cls(*(sum(getattr(one, x.name) * share for one, share in weighted) for x in fields(cls)))  # pyright: ignore[reportArgumentType]
+
     def with_ends_of(self, other: "Grade") -> "Grade":
         return replace(self, black=other.black, white=other.white)
 
@@ -104,8 +109,8 @@ class Regrade:
         lift = _agreed(new.black - own.black)[:, :1].minimum(SKIN_LIGHT * own.skin[:, :1])
         black = torch.cat([lift, new.cast(new.black) - new.colourful * own.cast(own.black)], dim=1)
         black, exposure = black.clamp(-MOST_LIFT, MOST_LIFT), exposure.clamp(MOST_EXPOSURE**-2, MOST_EXPOSURE)
-        fields = new.balance() / own.balance(), exposure, black, black * 0
-        ends = cls(own, new, 1.0, *(field[..., None] for field in fields))
+        steps = new.balance() / own.balance(), exposure, black, black * 0
+        ends = cls(own, new, 1.0, *(field[..., None] for field in steps))
         now = ends(from_lab(own.skin)[..., None])
         left = new.skin[..., None] - now
         alike = 1 / (1 + (left.norm(dim=1, keepdim=True) / UNLIKE) ** 4)

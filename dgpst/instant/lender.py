@@ -1,27 +1,35 @@
 """What a reference has to give. It is measured once, however many pictures take its look."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
+from ..memo import Memo
 from .curves import clear
 from .exposure import USUAL_HIGHLIGHTS, highlights
 from .grade import Grade
 from .measure import Measured
-from .policy import PAINTED
+from .policy import PAINTED, takeable
 from .portrait import Portrait
 from .transport import Sites
 
 RIM = 0.05
 """Of what a mask leaves out of a part, but at most of all that it selects."""
+_Each = TypeVar("_Each")
 
 
 @dataclass(frozen=True)
 class Lender:
     portrait: Portrait
     mask: Tensor | None
+    pixels: Tensor | None = None
+    """Only a medium needs them."""
+    stocks: Memo[Any] = field(default_factory=lambda: Memo(1))
+    """Its marks, at the size that they were last needed at."""
 
     @cached_property
     def measured(self) -> Measured:
@@ -84,3 +92,31 @@ class Lender:
 
     def _areas(self, shown: Tensor | float) -> Tensor:
         return self.portrait.area(self.portrait.painted * shown)
+
+
+@dataclass(frozen=True)
+class Lenders:
+    """The references of one look."""
+
+    each: Sequence[Lender]
+    shares: Sequence[dict[str, float]]
+    """For each, its share of each of TAKEABLE."""
+
+    def weighted(self, part: str, values: Sequence[_Each]) -> list[tuple[_Each, float]]:
+        """Of a value for each reference, those that lend the part. If none does, none is taken, and any serves."""
+        shares = (one[takeable(part)] for one in self.shares)
+        return [(value, share) for value, share in zip(values, shares, strict=True) if share] or [(values[0], 1.0)]
+
+    @property
+    def shows_face(self) -> bool:
+        return any(one.shows_face for one, _ in self.weighted("grade", self.each))
+
+    @property
+    def highlights(self) -> float:
+        return sum(one.highlights * share for one, share in self.weighted("grade", self.each))
+
+    def grade_for(self, own: Grade) -> Grade:
+        return Grade.mixed([(one.grade_for(own), share) for one, share in self.weighted("grade", self.each)])
+
+    def as_one(self, content: Portrait, content_mask: Tensor | None) -> str | None:
+        return None if self.each[1:] else self.each[0].as_one(content, content_mask)

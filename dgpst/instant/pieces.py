@@ -28,6 +28,8 @@ class Piece:
     surroundings: Tensor | None
     """A mask of the whole picture without the other people."""
     parts: tuple[str, ...]
+    place: int | None = None
+    """Among the picture's people. None for a group's backdrop."""
     face: Face | None = None
     """In pixels of the window."""
     territory: Tensor | None = None
@@ -43,14 +45,15 @@ class Piece:
 
 def pieces(whole: Portrait) -> list[Piece]:
     if not whole.people.several:
-        return [Piece(whole, slice(None), slice(None), None, PAINTED, whole.largest_face)]
+        return [Piece(whole, slice(None), slice(None), None, PAINTED, 0, whole.largest_face)]
     backdrop = torch.zeros_like(whole.regions)
     backdrop[:, indices("background")] = whole.regions[:, indices("background")]
-    people = (_person(whole, *one) for one in zip(whole.faces, whole.people.territories.split(1, dim=1), strict=True))
+    people = (_person(whole, place) for place in range(len(whole.faces)))
     return [Piece(replace(whole, regions=backdrop), slice(None), slice(None), None, PAINTED[:1]), *filter(None, people)]
 
 
-def _person(whole: Portrait, face: Face, territory: Tensor) -> Piece | None:
+def _person(whole: Portrait, place: int) -> Piece | None:
+    face, territory = whole.faces[place], whole.people.territories[:, [place]]
     figure, cell = figure_of(whole.regions), whole.cell
     cells = (F.avg_pool2d(territory * figure, cell)[0, 0] > LEAST_IN_CELL).nonzero().cpu()
     if not len(cells):
@@ -66,4 +69,4 @@ def _person(whole: Portrait, face: Face, territory: Tensor) -> Piece | None:
     portrait = Portrait(image, lab, regions, finer, people, described[0].flatten(1).T, size_of(described), whole.detail)
     marks = face.landmarks and face.landmarks.moved(1.0, -torch.tensor([rows.start, columns.start]))
     face = Face(face.row - rows.start, face.column - columns.start, face.side, marks)
-    return Piece(portrait, rows, columns, 1 - figure * (1 - territory), PAINTED[1:], face, territory)
+    return Piece(portrait, rows, columns, 1 - figure * (1 - territory), PAINTED[1:], place, face, territory)

@@ -145,11 +145,19 @@ class Taking:
 
     def __getitem__(self, name: str) -> float:
         """Of one of TAKEABLE, or of any part."""
-        return self.amounts[name if name in TAKEABLE else POLICIES[name].amount or name]
+        return self.amounts[takeable(name)]
+
+    def times(self, shares: Mapping[str, float]) -> "Taking":
+        return replace(self, amounts={name: amount * shares[name] for name, amount in self.amounts.items()})
 
     def changes(self, part: str) -> bool:
         """Whether it takes anything besides the grade."""
         return bool(self[part] or (part == "skin" and (self["shading"] or self["lids"] or self["cheeks"])))
+
+
+def takeable(name: str) -> str:
+    """Which of TAKEABLE a part goes by."""
+    return name if name in TAKEABLE else POLICIES[name].amount or name
 
 
 def _parsed(given: PartAmounts) -> dict[str, float]:

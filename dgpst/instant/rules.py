@@ -41,68 +41,43 @@ class Rules:
     """For one person, whose colours are graded already."""
 
     content: Measured
+    everything: dict[str, Sites]
+    """Of its parts, whatever a mask selects."""
     lender: Lender
     taking: Taking
     colourful: Tensor
     asked: bool = False
     """Whether a mask asks for parts, so that a little of one is enough to lend it."""
     as_one: str | None = None
+    given_skin: Treatment | None = None
+    """What becomes of the skin, if other references have a say in that."""
 
-    def treatments(self, mask: Tensor | None) -> dict[str, Treatment]:
-        """For the parts that the mask selects."""
+    def selected(self, mask: Tensor | None) -> dict[str, Sites]:
         if self.as_one:
-            return self._as_one(self.as_one, self.content.sites(mask, as_one=True))
-        selected = self._everything if mask is None else self.content.sites(mask)
-        return {part: self._treatment(part, sites) for part, sites in selected.items()}
+            return self.content.sites(mask, as_one=True) if self.lender.together else {}
+        return self.everything if mask is None else self.content.sites(mask)
 
-    def patterns(self, mask: Tensor | None) -> Tensor | None:
-        """The tones to take off the skin's layer before its curves, and then those to put on it."""
-        ours, theirs = self.content.pattern, self.lender.measured.pattern
-        if ours is None:
-            return None
-        if theirs is None or self.as_one:
-            return ours.drawn.repeat(1, 2, 1, 1)
-        takes_light = self.content.portrait.selects_face(mask)
-        return ours.towards(theirs, self.taking, takes_light, 1 - self._evening.get("skin", 0.0))
-
-    def patches(self, part: str) -> Tensor | None:
-        """The chroma to take off a part before its curves. What passes in its own colour is a blotch in another."""
-        main = POLICIES[part].evens_with
-        if main is None or not self._evening.get(main):
-            return None
-        return self._evening[main] * self.content.patches(part, self._everything[main])
+    def evening(self, part: str) -> float:
+        """How far a part's own patches give way: as far as its colour changes, and is not matched place by place."""
+        ours, theirs = self.everything[part], self.lender.sites.get(part)
+        if POLICIES[part].evens_with != part or theirs is None or self.as_one:
+            return 0.0
+        changed = float(curves.clear(self.lender.measured.colour(part) - self.content.colour(part)))
+        unmatched = 1 - ours.resembles(theirs, POLICIES[part].alike)
+        return self.taking[part] * self._lent(part, ours, theirs) * changed * unmatched
 
     @cached_property
-    def _evening(self) -> dict[str, float]:
-        """How far each part's own patches give way: as far as its colour changes, and is not matched place by place."""
-        found = {}
-        for part, ours in self._everything.items():
-            if POLICIES[part].evens_with == part and (theirs := self.lender.sites.get(part)) and not self.as_one:
-                changed = float(curves.clear(self.lender.measured.colour(part) - self.content.colour(part)))
-                unmatched = 1 - ours.resembles(theirs, POLICIES[part].alike)
-                found[part] = self.taking[part] * self._lent(part, ours, theirs) * changed * unmatched
-        return found
-
-    @cached_property
-    def _everything(self) -> dict[str, Sites]:
-        return self.content.sites()
-
-    @cached_property
-    def _skin(self) -> Treatment | None:
+    def skin(self) -> Treatment | None:
         """Of the whole face, whatever a mask selects, since its features are judged beside it."""
-        ours, theirs = _bare(self._everything), _bare(self.lender.sites)
-        if ours is None or theirs is None:
-            return ours and Treatment(ours, curves.exposing(ours.mean))
+        ours, theirs = _bare(self.everything), _bare(self.lender.sites)
+        if self.given_skin or ours is None or theirs is None:
+            return self.given_skin or (ours and Treatment(ours, curves.exposing(ours.mean)))
         return self._towards("skin", ours, theirs, curves.exposing(ours.mean))
 
-    def _as_one(self, main: str, selected: dict[str, Sites]) -> dict[str, Treatment]:
-        if not selected or not self.lender.together:
-            return {}
-        ours, theirs = selected[main], self.lender.together[main]
-        return dict.fromkeys(selected, self._towards(main, ours, theirs, curves.exposing(ours.mean)))
-
-    def _treatment(self, part: str, ours: Sites) -> Treatment:
-        policy, skin = POLICIES[part], self._skin
+    def treatment(self, part: str, ours: Sites) -> Treatment:
+        if main := self.as_one:
+            return self._towards(main, ours, self.lender.together[main], curves.exposing(ours.mean))
+        policy, skin = POLICIES[part], self.skin
         if skin and part == "skin":
             return skin
         if skin and part == "neck":
@@ -142,7 +117,7 @@ class Rules:
             beyond = (policy.flattest * ours.spread - theirs.spread).clamp(min=0)
             step = step - step.clamp(min=0).minimum(beyond)
         level = start + step.minimum(policy.lighter * (1 + theirs.mean[1:].norm() / DYED))
-        if policy.below_skin and not self.as_one and (skin := self._skin):
+        if policy.below_skin and not self.as_one and (skin := self.skin):
             above = (ours.mean - skin.sites.mean)[0].clamp(min=curves.SLIGHT)
             level = level.minimum(skin.sites.mean_under(skin.curves)[0] + above)
         return level.view(1, 1)

@@ -61,7 +61,7 @@ class Selector:
         self._engine, self._choice, self._name, self._count, self._size = engine, choice, name, count, size
         self._follower = Follower() if steady and count > 1 and choice.person else None
         self._absent = list(choice.only)
-        self._frames_with_person = self._most_people = 0
+        self._frames = self._frames_with_person = self._most_people = 0
 
     def __call__(self, index: int, image: Tensor, regions: Tensor | None) -> Selected:
         choice, portrait, territory = self._choice, None, None
@@ -81,11 +81,13 @@ class Selector:
 
     def report(self, must_select: bool) -> None:
         """What no picture showed. For a transfer, which `must_select`, it is an error if that is everything."""
-        person, missed = self._choice.person, self._count - self._frames_with_person
-        if person and self._follower and missed == self._count:
+        person, missed = self._choice.person, self._frames - self._frames_with_person
+        if person and self._follower and missed == self._frames:
             raise _no_such_person(person, self._most_people, f"the frames of {self._name}")
         if person and self._follower and missed:
-            note(f"Person {person} was not found in {missed} of {self._count} frames; nothing is selected in those.")
+            note(
+                f"Person {person} was not found in {missed} of {self._frames} frames searched; those stay as they are."
+            )
         if self._absent:
             message = (
                 f"No {' or '.join(self._absent)} could be found {f'on person {person} ' * bool(person)}in {self._name}"
@@ -102,6 +104,7 @@ class Selector:
         # A figure without a face can be told only where there has been nobody else.
         numbers = portrait.numbers if portrait.faces or self._follower.count < 2 else []
         self._most_people = max([self._most_people, *numbers])
+        self._frames += 1
         self._frames_with_person += person in numbers
         return portrait, person in numbers
 

@@ -1,6 +1,6 @@
 """Paints a picture: each part of each person in its own layer, graded and then under its curves."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import cast
 
@@ -10,35 +10,50 @@ from torch import Tensor
 from ..imaging.colour import to_lab
 from ..imaging.images import product, resample, size_of
 from ..imaging.smoothing import fill
+from ..regions.following import Follower
+from .decision import Decision, Settled
 from .exposure import brightened, gain_towards, highlights
 from .grade import Grade, Regrade
 from .layers import LEAST_SHARE, Layers
-from .lender import Lender
+from .lender import Lenders
 from .measure import Measured
 from .painter import Painter
 from .pieces import Piece, pieces
 from .policy import POLICIES, Taking
 from .portrait import Portrait
-from .rules import Rules
 
 LEAST_LENT = 0.05
 
 
+@dataclass
+class Memory:
+    """What the frames of a shot share. A single picture has one to itself."""
+
+    gain: float | None = None
+    people: dict[int, Settled] = field(default_factory=dict)
+    """By their numbers. A group's backdrop is 0."""
+    follower: Follower = field(default_factory=Follower)
+
+    @property
+    def had_face(self) -> bool:
+        return any(one.had_face for one in self.people.values())
+
+
 def styled(
-    pixels: Tensor, content: Portrait, lender: Lender, taking: Taking, content_mask: Tensor | None = None
+    pixels: Tensor, content: Portrait, lenders: Lenders, taking: Taking, content_mask: Tensor | None, memory: Memory
 ) -> tuple[Tensor, dict[str, bool]]:
     """The content's `pixels` in the reference's look; and for each part that was to change, whether it was lent."""
-    gain = gain_towards(highlights(content), lender.highlights)
+    gain = memory.gain = memory.gain or gain_towards(highlights(content), lenders.highlights)
     before = pixels = pixels[:, :3]
     if content_mask is not None:
         content_mask = resample(content_mask / content_mask.max().clamp(min=1e-6), size_of(pixels)).to(pixels)
     if gain > 1:
         image = torch.cat([brightened(content.image[:, :3], gain), content.image[:, 3:]], dim=1)
         content, pixels = replace(content, image=image, lab=to_lab(image[:, :3])), brightened(before, gain)
-    plans = _plans(content, lender, taking, content_mask)
+    plans = _plans(content, lenders, taking, content_mask, memory)
     result = _painted(pixels, content, plans, content_mask)
     # Where the face keeps its exposure, a brightened part would glow beside it.
-    kept = gain ** (1 - taking["grade"] * (lender.shows_face and content.selects_face(content_mask)))
+    kept = gain ** (1 - taking["grade"] * (lenders.shows_face and content.selects_face(content_mask)))
     if kept > 1:
         result = (brightened(before, gain / kept) + brightened(result, 1 / kept) - brightened(pixels, 1 / kept)).clamp(
             0, 1
@@ -47,23 +62,31 @@ def styled(
 
 
 def _plans(
-    content: Portrait, lender: Lender, taking: Taking, content_mask: Tensor | None
+    content: Portrait, lenders: Lenders, taking: Taking, content_mask: Tensor | None, memory: Memory
 ) -> list[tuple[Piece, Painter]]:
     """One for each piece that has anything selected."""
-    as_one, selected, plans = lender.as_one(content, content_mask), None, []
+    as_one, selected, plans = lenders.as_one(content, content_mask), None, []
     if content_mask is not None:
         selected = resample(content_mask, size_of(content.lab))
         if content.people.several:
             content = replace(content, people=content.people.under(selected, content.regions))
+    numbers = memory.follower.numbers_of(content.faces, content.regions)
     for piece in pieces(content):
         mask = None if selected is None else piece.cut(selected)
         if mask is not None and mask.max() <= 0.5:
             continue
-        own = Grade.of(content, piece.surroundings)
-        graded = Regrade.of(own, lender.grade_for(own), taking["grade"])
-        measured = Measured.of(piece.portrait, graded(piece.portrait.image[:, :3]), piece.face)
-        rules = Rules(measured, lender, taking, own.colourful, mask is not None, as_one)
-        plans.append((piece, Painter(graded, rules, mask)))
+        # A figure whose face does not show is taken for the first person.
+        number = 0 if piece.place is None else numbers[piece.place] if numbers else 1
+        settled = memory.people.get(number)
+        if settled is None or (piece.face and not settled.had_face):
+            own = Grade.of(content, piece.surroundings)
+            settled = Settled(Regrade.of(own, lenders.grade_for(own), taking["grade"]), bool(piece.face))
+            memory.people[number] = settled
+        if not content.people.several:
+            # The backdrop keeps its look when a second person comes.
+            memory.people[0] = settled
+        measured = Measured.of(piece.portrait, settled.graded(piece.portrait.image[:, :3]), piece.face)
+        plans.append((piece, Painter(Decision.of(settled, measured, lenders, taking, mask, as_one))))
     return plans
 
 

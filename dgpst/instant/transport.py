@@ -93,6 +93,11 @@ class Sites:
     def likeness(self, other: "Sites") -> Tensor:
         return self.descriptors @ other.descriptors.T - TONE_WEIGHT * (self.tones - other.tones.T) ** 2
 
+    def like(self, other: "Sites") -> Tensor:
+        """For each site, the share that each of the other's has in it."""
+        kernel = _kernel(self.descriptors @ other.descriptors.T, 2 * MATCH_TEMPERATURE) * other.mass
+        return kernel / kernel.sum(1, keepdim=True)
+
     def resembles(self, other: "Sites", alike: float) -> float:
         """From 0 to 1, as the mean likeness of each site's best match passes `alike`.
 

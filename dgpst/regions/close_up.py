@@ -8,14 +8,13 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
-from ..imaging.bars import keep_bars, without_bars
+from ..imaging.bars import keep_bars
 from ..imaging.continuation import continued
-from ..imaging.finish import finish
+from ..imaging.finish import finish, shrunken
 from ..imaging.images import (
     Size,
     alpha_of,
     check_same_frame,
-    hide,
     item,
     paired_count,
     pixel_span,
@@ -109,7 +108,7 @@ class CloseUp:
 
     def _continued(self, index: int, original: Tensor, styled: Tensor, mask: Tensor | None) -> Tensor:
         seen = self.analyses[index % len(self.analyses)]
-        small = resample(hide(without_bars(original)), size_of(seen.regions))
+        small = shrunken(original, size_of(seen.regions))
         shown = product(alpha_of(small), mask, size=size_of(small))
         known, changed = torch.zeros_like(small[:, :1]), small[:, :3].clone()
         self.cut(known)[:] = 1 if shown is None else self.cut(shown) / self.cut(shown).max().clamp(min=1e-6)

@@ -40,12 +40,17 @@ class Follower:
                 present[number] = face
         return {number: present[number].scaled(height) for number in sorted(present)}
 
+    def numbers_of(self, found: Sequence[Face], regions: Tensor) -> list[int]:
+        """Of the next frame's faces, in their own order."""
+        numbered = self.numbered(found, regions)
+        return [min(numbered, key=lambda number: apart(numbered[number], face)) for face in found]
+
     def _matched(self, found: list[Face]) -> tuple[dict[int, Face], list[Face]]:
         """The faces that were seen before, by number, and the others."""
-        from scipy.optimize import linear_sum_assignment
-
         if not (found and self._last_seen):
             return {}, found
+        from scipy.optimize import linear_sum_assignment
+
         numbers = list(self._last_seen)
         moves = [[min(apart(last, face), FURTHEST_MOVE) for face in found] for last in self._last_seen.values()]
         pairs = zip(*linear_sum_assignment(moves), strict=True)

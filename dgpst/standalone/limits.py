@@ -24,11 +24,18 @@ def content_limit(
 
 
 def reference_limit(
-    engine: InstantEngine, reference: ImageLike, mask: Tensor | None, person: int, regions: Tensor | None = None
+    engine: InstantEngine,
+    reference: ImageLike,
+    mask: Tensor | None,
+    person: int,
+    regions: Tensor | None = None,
+    name: str = "the reference",
 ) -> Tensor | None:
     """The reference's mask, less everyone but this person."""
     images = as_image(reference, "reference")
     count = paired_count(reference=images, reference_mask=mask)
-    lenders = (engine.lender(item(images, n), person, item(mask, n), SIZE, item(regions, n)) for n in range(count))
+    lenders = (
+        engine.lender(item(images, n), person, item(mask, n), SIZE, item(regions, n), name) for n in range(count)
+    )
     shown = torch.cat([resample(one.visible(), size_of(images)) for one in lenders])
     return product(shown.to(images), mask, size=size_of(images))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count as counter
 from pathlib import Path
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -20,6 +21,7 @@ from ..imaging.images import item, to_working_size
 from ..imaging.images import only as masked
 from ..instant.engine import InstantEngine
 from ..instant.lending import on_largest
+from ..instant.look import Look, as_look
 from ..instant.portrait import Portrait
 from ..memo import Memo, digest
 from ..models.devices import chosen_device
@@ -49,6 +51,16 @@ def _warped(
 ) -> Tensor:
     ours, theirs = Side(content.image, content.features, mask), Side(reference.image, reference.features, lends)
     return warp(ours, theirs, settings.temperature).image
+
+
+def _unpacked(
+    reference: ImageLike | Look, mask: ImageLike | None, person: int | None
+) -> tuple[ImageLike, ImageLike | None, int | None]:
+    """The same three, from a look if that is what was given."""
+    if look := as_look(reference, mask, person):
+        one = look.only_reference()
+        return one.pixels, one.mask, one.person
+    return cast(ImageLike, reference), mask, person
 
 
 class DiffusionEngine:
@@ -82,7 +94,7 @@ class DiffusionEngine:
     def transfer(
         self,
         content: ImageLike,
-        reference: ImageLike,
+        reference: ImageLike | Look,
         amounts: Amounts = FULL,
         *,
         settings: Settings = DEFAULTS,
@@ -105,6 +117,7 @@ class DiffusionEngine:
         check_kind("settings", settings, Settings)
         choice = Choice.of(only, person)
         check_person("reference person", reference_person)
+        reference, reference_mask, reference_person = _unpacked(reference, reference_mask, reference_person)
         content, reference, content_mask, reference_mask, count = as_pair(
             content, reference, content_mask, reference_mask
         )

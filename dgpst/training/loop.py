@@ -18,7 +18,7 @@ from tqdm import tqdm
 from ..diffusion.checkpoint import OWN_NAME, load_checkpoint
 from ..errors import InputError
 from ..evaluation.perceptual import Lpips, Source
-from ..files.atomic import sweep
+from ..files.atomic import remove_partials
 from ..files.dataset import Example, find_examples
 from ..models.devices import compute_dtype, has_bf16, wide_range_dtype
 from ..models.installation import command_line
@@ -127,7 +127,7 @@ class _Run:
         self.model, self.optimizer = accelerator.prepare(stage, optimizer)
         self.board = None
         if accelerator.is_main_process:
-            sweep(folder.path)
+            remove_partials(folder.path)
             self.board = SummaryWriter(folder.path / "logs", purge_step=self.step + 1)
 
     def finish(self) -> None:

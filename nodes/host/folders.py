@@ -5,12 +5,13 @@ import os
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 import folder_paths
 
 from ...dgpst.errors import InputError
-from ...dgpst.files.folders import is_picture
+from ...dgpst.files.folders import LOOK_SUFFIX, is_picture
 
 # Not "examples": ComfyUI would serve a folder of that name as the pack's workflows.
 EXAMPLES = Path(__file__).parents[2] / "pictures"
@@ -84,6 +85,33 @@ def input_file(name: str) -> Path:
 
 def output_folder(name: str) -> Path:
     return within(Path(folder_paths.get_output_directory()), name)
+
+
+def check_inside(path: Path) -> None:
+    """For a file that was found in the input folder, or is to be written to the output folder."""
+    bases = map(Path, (folder_paths.get_input_directory(), folder_paths.get_output_directory()))
+    base = max((one for one in bases if path.is_relative_to(one)), key=lambda one: len(one.parts))
+    within(base, path.relative_to(base))
+
+
+def unused_output(name: str, suffix: str) -> Path:
+    """Numbered as ComfyUI's own results are."""
+    paths = (output_folder(f"{name.strip()}_{number:05}{suffix}") for number in count(1))
+    return next(path for path in paths if not path.exists())
+
+
+def named_output(path: Path) -> dict[str, str]:
+    """As the frontend names a file."""
+    folder = path.resolve().parent.relative_to(Path(folder_paths.get_output_directory()).resolve())
+    return {"filename": path.name, "subfolder": "/".join(folder.parts), "type": "output"}
+
+
+def looks() -> list[str]:
+    bases = {"": folder_paths.get_input_directory(), " [output]": folder_paths.get_output_directory()}
+    found = (
+        (path.relative_to(base), mark) for mark, base in bases.items() for path in Path(base).rglob(f"*{LOOK_SUFFIX}")
+    )
+    return sorted(path.as_posix() + mark for path, mark in found)
 
 
 def within(base: Path, name: str | Path) -> Path:

@@ -29,14 +29,22 @@ def step_previews(model: Any, steps: int) -> OnStep:
     return lambda step, clean: progress(step + 1, steps)
 
 
-def picture_progress(total: int) -> Callable[[int, Tensor | None], None]:
-    """Told how many pictures are done, and a small copy of the last."""
-    with optional("the nodes show no progress"):
-        from comfy.utils import ProgressBar
+class PictureProgress:
+    """A bar that also shows a small copy of the last result."""
 
-        bar = ProgressBar(total)
-        return lambda done, small: bar.update_absolute(done, total, None if small is None else _as_preview(small))
-    return lambda done, small: None
+    def __init__(self) -> None:
+        self._update: Callable[..., None] = lambda *_: None
+        self._preview = None
+        with optional("the nodes show no progress"):
+            from comfy.utils import ProgressBar
+
+            self._update = ProgressBar(1).update_absolute
+
+    def show(self, small: Tensor) -> None:
+        self._preview = _as_preview(small)
+
+    def __call__(self, done: int, total: int) -> None:
+        self._update(done, total, self._preview)
 
 
 def _as_preview(small: Tensor) -> tuple[str, Image.Image, int]:

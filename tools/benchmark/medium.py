@@ -59,7 +59,7 @@ def main() -> None:
         content = resize(content, size := scaled(size_of(content), SIZE / min(size_of(content))))
         styled, seen, lender = engine.transfer(content, reference), engine.analyse(content), engine.lender(reference)
         start = time.perf_counter()
-        plan = Repainting.of(styled, size, seen, reference, Lender(lender, None), Taking.of())
+        plan = Repainting.of(styled, size, seen, Lender(lender, None, reference), Taking.of())
         ours = plan.marks().picture, time.perf_counter() - start
         with tempfile.TemporaryDirectory() as folder:
             theirs = ebsynth(given.ebsynth, plan, lender, Path(folder))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -12,7 +13,7 @@ from ...imaging.images import Size, resample, resize, scaled, size_of
 from ...imaging.marks import Marks
 from ...imaging.patches import Sheet, relaid
 from ...imaging.smoothing import box
-from ...settings import FULL, Amounts
+from ...settings import FINEST, FULL, Amounts
 from ..lender import Lender
 from ..policy import Taking
 from ..portrait import Portrait
@@ -20,8 +21,8 @@ from .stock import Stock
 from .surface import FEATURES, SURFACES, USUAL_FACE, Surfaces, face_share
 from .underdrawing import STEEPEST_MARKS, brushed_with_grain, underdrawn
 
-FINEST, MOST_SEARCHED = 2048, 1024**2
-"""The longest short side that marks are laid at, and the most pixels that they are searched at."""
+MOST_SEARCHED = 1024**2
+"""In pixels."""
 GUIDED = 0.15, 0.65
 """In a plain area, and along a line."""
 MODELLING = 0.3
@@ -62,18 +63,17 @@ class Repainting:
         styled: Tensor,
         size: Size,
         content: Portrait,
-        reference: Tensor,
         lender: Lender,
         taking: Taking,
         amounts: Amounts = FULL,
     ) -> "Repainting":
         """For a picture of this size, of which `styled` is a small copy."""
-        face = face_share(content) * size[0]
+        face, reference = face_share(content) * size[0], cast(Tensor, lender.pixels)
         searched = min(1, USUAL_FACE / face, (MOST_SEARCHED / size[0] / size[1]) ** 0.5)
         # Finer than the reference's own pixels, there is nothing to lay.
         theirs = face_share(lender.portrait) * reference.shape[2] / face
         scale = max(1, min(1, theirs, FINEST / min(size), 2 * FINEST / max(size)) / searched)
-        stock = Stock.of(reference, lender, face * searched, scale)
+        stock = lender.stocks.get((face * searched, scale), lambda: Stock.of(reference, lender, face * searched, scale))
         ours = Surfaces.of(to_lab(resize(styled, scaled(size, searched))), content)
         detail = ours.lab[:, :1] - box(ours.lab[:, :1], 1)
         ours, grain = brushed_with_grain(ours, face * searched)

@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..imaging.images import Size, resample, scaled, size_of
-from ..imaging.smoothing import box
+from ...imaging.images import Size, resample, scaled, size_of
+from ...imaging.smoothing import box
 
 COARSEST = 16
 ROUNDS = 3
@@ -25,6 +25,40 @@ def was_in_frame(flow: Tensor) -> Tensor:
 
 def _pointed_at(flow: Tensor) -> Tensor:
     return F.affine_grid(torch.eye(2, 3).to(flow)[None], list(flow.shape), align_corners=False) + flow.movedim(1, -1)
+
+
+def tracked(frame: Tensor, earlier: Tensor, guess: Tensor | None) -> Tensor:
+    """Where each point of a frame was in an earlier one, whatever their exposures.
+
+    `guess` is a neighbour's flow. It is only a start, so errors do not add up.
+    """
+    frame, earlier = (_levelled(x.mean(1, keepdim=True)) for x in (frame, resample(earlier, size_of(frame))))
+
+    def error(flow: Tensor) -> Tensor:
+        return box((frame - moved(earlier, flow)).abs(), RADIUS // 2)
+
+    none = frame.new_zeros(1, 2, *size_of(frame))
+    starts = [none + _shift(frame, earlier), *([] if guess is None else [resample(guess, size_of(frame))])]
+    start = min(starts, key=lambda flow: float(error(flow).mean()))
+    step = flow_between(frame, moved(earlier, start))
+    flow = step + moved(start, step)
+    # What stands still beside something that moves is not dragged along.
+    return flow * box((error(flow) < error(none)).to(flow), 1)
+
+
+def _levelled(grey: Tensor) -> Tensor:
+    """Without its exposure, and without what changes only slowly across it: a pan changes that of the whole frame."""
+    grey = grey - box(grey, 2 * RADIUS)
+    return grey / (box(grey.abs(), 2 * RADIUS) + grey.abs().mean() / 2 + 1e-4)
+
+
+def _shift(frame: Tensor, earlier: Tensor) -> Tensor:
+    """The whole frame's motion, which may be too far for a search: phase correlation."""
+    size = torch.tensor(size_of(frame))
+    cross = torch.fft.fft2(earlier[0, 0].cpu()) * torch.fft.fft2(frame[0, 0].cpu()).conj()
+    peak = int(torch.fft.ifft2(cross / (cross.abs() + 1e-6).sqrt()).real.argmax())
+    shift = (torch.tensor(divmod(peak, int(size[1]))) + size // 2) % size - size // 2
+    return (2 * shift / size).flip(0).view(1, 2, 1, 1).to(frame)
 
 
 def flow_between(frame: Tensor, earlier: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 from ...imaging.images import resample, scaled, size_of
 from ...imaging.marks import Marks
 from ...imaging.smoothing import blurred, box
-from ..motion import flow_between, moved, was_in_frame
+from .motion import moved, tracked, was_in_frame
 
 TRACKED = 256
 """The short side that motion is found at."""
@@ -26,7 +26,7 @@ class _Earlier:
     """To it, from the latest frame."""
 
 
-class Shot:
+class CarriedMarks:
     """Call it with each frame's styled copy and new marks in turn."""
 
     def __init__(self) -> None:
@@ -54,8 +54,4 @@ class Shot:
 
 
 def _tracked(earlier: _Earlier, styled: Tensor) -> _Earlier:
-    """Each frame is compared with the earlier one itself, so that errors do not add up."""
-    flow = resample(earlier.flow, size_of(styled))
-    now, then = (x.mean(1, keepdim=True) for x in (styled, moved(earlier.styled, flow, size_of(styled))))
-    step = flow_between(*((x - x.mean()) / (x.std(correction=0) + 1e-3) for x in (now, then)))
-    return replace(earlier, flow=step + moved(flow, step))
+    return replace(earlier, flow=tracked(styled, earlier.styled, earlier.flow))

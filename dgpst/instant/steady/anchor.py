@@ -1,0 +1,106 @@
+"""A frame that was seen and painted in full, and how its change reaches the frames around it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from ...imaging.bars import keep_bars
+from ...imaging.finish import detail_slopes
+from ...imaging.guided import LocalMap
+from ...imaging.images import resample, scaled, size_of
+from ...imaging.marks import Marks
+from ...imaging.smoothing import box
+from ...settings import INSTANT_FIT, PAINTED_FIT
+from .motion import moved, was_in_frame
+
+UNMOVED, SAME_COLOUR = 0.015, 0.05
+"""In RGB: what differs by less is the same pixel as before; and the same thing, after following it."""
+MISREAD = 6
+"""Where the figure has come or gone over more than so many pixels of the regions, no earlier change is kept."""
+
+
+@dataclass(frozen=True)
+class Painted:
+    small: Tensor
+    styled: Tensor
+    cover: Tensor
+    """The people's share of each pixel."""
+    mask: Tensor | None
+    mask_moves: bool
+    has_face: bool
+    repaint: Callable[[Tensor], Marks] | None
+    """Gives a styled copy its marks."""
+    marks: Marks | None = None
+    inside: tuple[slice, slice] | None = None
+    """Between the bars of its shot, which a fade would hide from a single frame."""
+
+    def alone(self) -> "Painted":
+        return replace(self, marks=self.repaint and self.repaint(self.styled))
+
+    def keep_bars(self, frame: Tensor, result: Tensor) -> None:
+        if self.inside:
+            keep_bars(frame, result, self.inside)
+
+    @cached_property
+    def change(self) -> Tensor:
+        return self.styled - self.small[:, :3]
+
+    @cached_property
+    def slopes(self) -> Tensor:
+        return detail_slopes(self.small[:, :3], self.change, PAINTED_FIT).flatten(0, 1)[None]
+
+    def held_to(self, earlier: "Painted", flow: Tensor) -> "Painted":
+        """With the change that each point had before, as far as it is still the same point."""
+        now, size, grid = self.small[:, :3], size_of(self.small), size_of(self.cover)
+        was = moved(earlier.cover, flow, grid)
+        agrees = 1 - (box((self.cover - was).abs(), MISREAD) * 5 - 2).clamp(0, 1)
+        # Moving a change blurs it, so of that only its local colour map counts.
+        half = scaled(size, 0.5)
+        colours, before, remembered = (
+            resample(x, half) for x in (now, *(moved(y, flow, size) for y in (earlier.small[:, :3], earlier.change)))
+        )
+        same = _alike(colours, before, SAME_COLOUR) * resample(agrees, half) * resample(was_in_frame(flow), half)
+        back = LocalMap.fit(colours, (remembered - resample(self.change, half)) * same, 1, INSTANT_FIT.edge)
+        back.draw(now, change := torch.empty_like(now))
+        still = _alike(now, resample(earlier.small[:, :3], size), UNMOVED) * resample(agrees, size)
+        change = (change + self.change).lerp(resample(earlier.change, size), still)
+        mask = self.mask
+        if self.mask_moves and mask is not None and earlier.mask is not None:
+            mask = mask.lerp(earlier.mask, resample(still, size_of(mask)).to(mask))
+        return replace(
+            self, styled=(now + change).clamp(0, 1), cover=self.cover.lerp(was, resample(same, grid) / 2), mask=mask
+        )
+
+
+def between(small: Tensor, anchors: Sequence[tuple[Painted, Tensor, float]]) -> Painted:
+    """For a frame, from anchors with the flow to each and its nearness in time. Each serves where it shows the same."""
+    now, size, first = small[:, :3], size_of(small), anchors[0][0]
+    half, changes, weights = scaled(size, 0.5), [], []
+    for anchor, flow, nearness in anchors:
+        before, change = moved(torch.cat([anchor.small[:, :3], anchor.change], dim=1), flow, size).chunk(2, dim=1)
+        slopes, off = resample(moved(anchor.slopes, flow, half), size).view(3, 3, *size), now - before
+        changes.append(change + (slopes * off.clamp(-3 * SAME_COLOUR, 3 * SAME_COLOUR)).sum(1))
+        error = box(resample(off.square().mean(1, keepdim=True), half), 1) / UNMOVED**2
+        weights.append(nearness * (resample(was_in_frame(flow), half) + 1e-3) / (1 + error) ** 2)
+    shares = (weights := torch.cat(weights)) / weights.sum(0)
+
+    def mixed(values: Sequence[Tensor]) -> Tensor:
+        return (torch.cat(list(values)) * resample(shares, size_of(values[0])).to(values[0])).sum(0, keepdim=True)
+
+    def followed(of: Callable[[Painted], Tensor], mode: str = "bilinear") -> Tensor:
+        return mixed([moved(of(one), flow.to(of(one)), size_of(of(first)), mode) for one, flow, _ in anchors])
+
+    mask = followed(lambda one: one.mask) if first.mask_moves else first.mask  # pyright: ignore[reportArgumentType]
+    marks = first.marks and Marks(
+        followed(lambda one: one.marks.picture, "bicubic").clamp_(0, 1),  # pyright: ignore[reportOptionalMemberAccess]
+        followed(lambda one: one.marks.crisp),  # pyright: ignore[reportArgumentType, reportOptionalMemberAccess]
+    )
+    styled = (now + mixed(changes)).clamp_(0, 1)
+    return replace(first, small=small, styled=styled, cover=followed(lambda one: one.cover), mask=mask, marks=marks)
+
+
+def _alike(first: Tensor, second: Tensor, tolerance: float) -> Tensor:
+    return torch.exp(-((box((first - second).square().mean(1, keepdim=True), 1) / tolerance**2) ** 2))

@@ -1,0 +1,172 @@
+"""Paints a few frames of each shot in full, and those between from them.
+
+Fades and flashes are undone first and put back last, so they pass through.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import torch
+from torch import Tensor
+
+from ...imaging.bars import inside_bars
+from ...imaging.finish import shrunken
+from ...imaging.images import resample, size_of
+from ...imaging.marks import Marks
+from ...imaging.smoothing import box
+from ...settings import Progress
+from ..solve import Memory
+from .anchor import SAME_COLOUR, Painted, between
+from .marks import CarriedMarks
+from .motion import moved, tracked, was_in_frame
+from .shots import Exposure, Footage, Frame, Shot, at_most, surveyed
+
+Paint = Callable[[int, Tensor, Memory], Painted]
+
+LONGEST_GAP = 12
+"""In frames."""
+MOST_NEW = 0.08
+"""The share of a frame that the last anchor may fail to show."""
+FOLLOWED = 128
+"""The short side that motion is found at."""
+CLEAR_ENOUGH = 0.3, 1.3
+"""The gains between which a frame is seen as well as its shot's key."""
+TITLE, PLAIN = 0.7, 0.08
+"""A frame without a face is a title if this share of it is so near to black, or to white."""
+
+
+def steadied(
+    footage: Footage, paint: Paint, progress: Progress | None, each: bool = False
+) -> Iterator[tuple[Tensor, Painted]]:
+    """Every frame's pixels, and how they change. With `each`, all are painted in full."""
+    done = total = 0
+
+    def tick() -> None:
+        """Cancel is noticed here."""
+        if progress:
+            progress(done, max(1, total))
+
+    shots = surveyed(footage, tick)
+    total, frames, ahead, passed = sum(len(shot.exposures) for shot in shots), footage(), None, 0
+    for shot in shots:
+        first, key = done, None
+        if shot.key:
+            ahead = ahead or footage()
+            for key in islice(ahead, first + shot.key + 1 - passed):  # noqa: B007
+                tick()
+            passed = first + shot.key + 1
+        for found in _Styler(shot, first, paint, tick, each).frames(islice(frames, len(shot.exposures)), key):
+            yield found
+            done += 1
+            tick()
+
+
+@dataclass(frozen=True)
+class _Waiting:
+    read: Frame
+    exposure: Exposure
+    followed: Tensor
+    flow: Tensor
+    """To the anchor before it."""
+
+
+class _Styler:
+    """Of one shot."""
+
+    def __init__(self, shot: Shot, first: int, paint: Paint, tick: Callable[[], None], each: bool) -> None:
+        self._shot, self._first, self._paint, self._tick, self._each = shot, first, paint, tick, each
+        self._memory, self._marks = Memory(), CarriedMarks()
+        self._inside: tuple[slice, slice] | None = None
+
+    def frames(self, frames: Iterator[Frame], key: Frame | None) -> Iterator[tuple[Tensor, Painted]]:
+        """`key` is the frame that decides the look, unless that is the first."""
+        exposures, waiting, flow = self._shot.exposures, [], None
+        last = seen = None
+        if key:
+            last, seen = self._anchor(self._shot.key or 0, key(None)), _followed(key, Exposure())
+        for number, (read, exposure) in enumerate(zip(frames, exposures, strict=True)):
+            self._tick()
+            if self._shot.key is None:
+                yield _untouched(read(None))
+                continue
+            now = _followed(read, exposure)
+            if last is None or seen is None:
+                last, seen = self._anchor(number, frame := read(None)), now
+                yield self._faded(frame, last, exposure)
+                continue
+            flow = tracked(now, seen, flow)
+            is_clear = CLEAR_ENOUGH[0] < exposure.gain < CLEAR_ENOUGH[1] and abs(exposure.lift) < CLEAR_ENOUGH[0]
+            is_due = len(waiting) + 1 >= LONGEST_GAP or number + 1 == len(exposures)
+            if (self._each and exposure.gain) or (is_clear and (is_due or _new_share(now, seen, flow) > MOST_NEW)):
+                following = self._anchor(number, exposure.undone(frame := read(None)), last, flow)
+                yield from self._between(waiting, last, following, now)
+                yield self._faded(frame, following, exposure)
+                last, seen, waiting, flow = following, now, [], None
+                continue
+            waiting.append(_Waiting(read, exposure, now, flow))
+            if is_due:
+                yield from self._between(waiting, last)
+                waiting = []
+
+    def _anchor(self, number: int, frame: Tensor, last: Painted | None = None, flow: Tensor | None = None) -> Painted:
+        self._inside = self._inside or inside_bars(frame)
+        painted = self._paint(self._first + number, frame, self._memory)
+        if not painted.has_face and not self._memory.had_face and _is_title(painted.small):
+            self._memory = Memory()
+            painted = replace(painted, styled=painted.small[:, :3])
+            return replace(painted, marks=painted.repaint and Marks(painted.styled, torch.ones_like(painted.cover)))
+        if last and flow is not None and last.change.any():
+            painted = painted.held_to(last, flow.to(painted.small))
+        marks = painted.repaint and self._marks(painted.styled, painted.repaint(painted.styled))
+        return replace(painted, marks=marks, repaint=None)
+
+    def _between(
+        self, waiting: list[_Waiting], last: Painted, following: Painted | None = None, seen: Tensor | None = None
+    ) -> Iterator[tuple[Tensor, Painted]]:
+        flows: list[Tensor] = []
+        for one in reversed(waiting):
+            if seen is None:
+                break
+            self._tick()
+            flows.insert(0, tracked(one.followed, seen, flows[0] if flows else None))
+        for number, one in enumerate(waiting):
+            frame, later = one.read(None), (number + 1) / (len(waiting) + 1)
+            small = shrunken(frame, size_of(last.small)).to(last.small)
+            anchors = [(last, one.flow.to(small), 1 - later)]
+            if following:
+                anchors.append((following, flows[number].to(small), later))
+            yield self._faded(frame, between(one.exposure.undone(small), anchors), one.exposure, small)
+
+    def _faded(
+        self, frame: Tensor, painted: Painted, exposure: Exposure, small: Tensor | None = None
+    ) -> tuple[Tensor, Painted]:
+        if exposure != Exposure():
+            small = shrunken(frame, size_of(painted.small)).to(painted.small) if small is None else small
+            styled, marks = (small[:, :3] + exposure.gain * painted.change).clamp_(0, 1), painted.marks
+            # What does not fade with the rest, such as a watermark, stays.
+            rest = small[:, :3] - exposure.gain * painted.small[:, :3]
+            marks = marks and replace(
+                marks, picture=exposure.gain * marks.picture + resample(rest, size_of(marks.picture))
+            )
+            painted = replace(painted, small=small, styled=styled, marks=marks)
+        return frame, replace(painted, inside=self._inside)
+
+
+def _followed(read: Frame, exposure: Exposure) -> Tensor:
+    return exposure.undone(read(FOLLOWED)[:, :3]).cpu()
+
+
+def _new_share(now: Tensor, then: Tensor, flow: Tensor) -> float:
+    off = box((now - moved(then, flow)).square().mean(1, keepdim=True), 1) > SAME_COLOUR**2
+    return float((off | (was_in_frame(flow) == 0)).float().mean())
+
+
+def _is_title(small: Tensor) -> bool:
+    grey = small[:, :3].mean(1)
+    return max(float(near.float().mean()) for near in (grey < PLAIN, grey > 1 - PLAIN)) > TITLE
+
+
+def _untouched(frame: Tensor) -> tuple[Tensor, Painted]:
+    small = at_most(frame, 8)
+    return frame, Painted(small, small[:, :3], torch.zeros_like(small[:, :1]), None, False, False, None)
