@@ -6,7 +6,7 @@ import torch
 from PIL import Image, ImageDraw
 from torch import Tensor
 
-from dgpst import Amounts, InstantEngine, read_picture
+from dgpst import Amounts, InstantEngine, Look, read_picture
 from dgpst.diffusion.warp import Side, warp
 from dgpst.imaging.finish import finish
 from dgpst.imaging.images import resize, scaled, size_of, to_working_size
@@ -75,6 +75,11 @@ def thumbnails(engine: InstantEngine, astronaut: Tensor, hopper: Tensor, tanguy:
         "instant_shoot": (hopper, tanguy, engine.transfer(hopper, tanguy, take="grade")),
         "instant_medium": (hopper, tanguy, engine.transfer(hopper, tanguy, MEDIUM)),
         "instant_drawing": (sketch, astronaut, engine.transfer(sketch, astronaut, WASH)),
+        "instant_look": (
+            hopper,
+            tanguy,
+            engine.transfer(hopper, Look.of(astronaut) + Look.of(tanguy, parts="background,clothes")),
+        ),
         "instant_sweep": (astronaut, hopper, engine.transfer(astronaut, hopper, Amounts(0.5))),
     }
 

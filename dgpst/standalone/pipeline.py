@@ -16,7 +16,7 @@ from ..diffusion.latent_init import initial_latent
 from ..diffusion.warp import Side, warp
 from ..diffusion.wavelet import haar_hint
 from ..errors import finite
-from ..files.given import ImageLike, as_image, as_pair
+from ..files.given import ImageLike, as_image, as_mask, as_pair
 from ..imaging.images import item, to_working_size
 from ..imaging.images import only as masked
 from ..instant.engine import InstantEngine
@@ -146,7 +146,7 @@ class DiffusionEngine:
     def generate(
         self,
         content: ImageLike,
-        reference: ImageLike,
+        reference: ImageLike | Look,
         settings: Settings = DEFAULTS,
         *,
         content_mask: ImageLike | None = None,
@@ -156,6 +156,9 @@ class DiffusionEngine:
         """The decoded picture at the working size, on the content's device."""
         check_kind("settings", settings, Settings)
         check_progress(progress)
+        reference, reference_mask, person = _unpacked(reference, reference_mask, None)
+        if person:
+            reference_mask = reference_limit(self._instant, reference, as_mask(reference_mask, "mask"), person)
         content, reference, content_mask, reference_mask, count = as_pair(
             content, reference, content_mask, reference_mask
         )

@@ -47,10 +47,16 @@ def compare(before: Output, after: Output, height: int = 520) -> Node:
     return made
 
 
-def result(name: str, before: Output, after: Output) -> list[Node]:
+def result(name: str | Output, before: Output, after: Output) -> list[Node]:
     return [
         compare(before, after),
-        node("SaveImage", None, (RESULT, 270), images=after, filename_prefix=f"DGPST/{name}"),
+        node(
+            "SaveImage",
+            None,
+            (RESULT, 270),
+            images=after,
+            filename_prefix=f"DGPST/{name}" if isinstance(name, str) else name,
+        ),
     ]
 
 
@@ -103,18 +109,17 @@ def sweep(word: str) -> list[Node]:
     return [*values, node("CreateList", None, (260, 0), **{f"inputs.input{n}": one[0] for n, one in enumerate(values)})]
 
 
-def video() -> tuple[Node, Node]:
-    file = node("LoadVideo", "Content", (300, 380), file="dgpst_astronaut_pan.mp4")
-    return file, node("GetVideoComponents", None, (300, 0), video=file[0])
+def video() -> Node:
+    return node("LoadVideo", "Content", (300, 380), file="dgpst_astronaut_pan.mp4")
 
 
-def frame(title: str, frames: Output) -> Node:
-    return node("ImageFromBatch", title, (320, 0), image=frames, batch_index=0, length=1)
+def styled_video(name: str, title: str | None, **inputs: Any) -> Node:
+    return node("DGPST_InstantVideo", title, (380, 740), name=f"DGPST/{name}", **inputs)
 
 
-def saved_video(name: str, parts: Node, frames: Output) -> tuple[Node, Node]:
-    made = node("CreateVideo", None, (320, 0), images=frames, audio=parts[1], fps=parts[2])
-    return made, node("SaveVideo", None, (RESULT, 380), video=made[0], filename_prefix=f"DGPST/{name}")
+def named_by(name: str, values: Output) -> Node:
+    """For a sweep's files."""
+    return node("StringFormat", "File names", (260, 0), f_string=f"DGPST/{name}-{{a:g}}", **{"values.a": values})
 
 
 @template
@@ -202,8 +207,10 @@ def instant_sweep() -> Box:
     (ours, theirs, links), strengths = pair(), sweep("Strength")
     styled = instant_transfer(**links, strength=strengths[-1][0])
     how = "Saves one picture for each **Strength**, from the untouched portrait (0) to the full look (1)."
-    about, results = note("Strength sweep", how, PAINT, INSTANT), result("instant_sweep", ours[0], styled[0])
-    return page(about, column(ours, theirs), column(*strengths, styled), results)
+    about, names = note("Strength sweep", how, PAINT, INSTANT), named_by("instant_sweep_strength", strengths[-1][0])
+    return page(
+        about, column(ours, theirs), row(column(*strengths, names), styled), result(names[0], ours[0], styled[0])
+    )
 
 
 @template
@@ -215,7 +222,8 @@ def instant_shoot() -> Box:
         "One look for a whole shoot",
         "Put the shoot in a folder under `ComfyUI/input`, press R, and choose it in **Shoot**. Each result is saved in "
         "`output/DGPST` under its own name, with its size, colour profile and credit.",
-        "`take` is **grade**, so each person keeps their own skin, hair and clothes.",
+        "`take` is **grade**, so each person keeps their own skin, hair and clothes. A new run skips what is up to "
+        "date. The report names the pictures to check, and the last preview is a contact sheet.",
         INSTANT,
     )
     report = node("PreviewAny", "Report", (RESULT, 170), source=shoot[0])
@@ -224,13 +232,44 @@ def instant_shoot() -> Box:
 
 @template
 def instant_clip() -> Box:
-    (file, parts), look = video(), portrait("Reference", HOPPER)
-    styled = instant_transfer(content=parts[0], steady=True, **sockets("reference", look))
-    before, after = frame("First frame, before", parts[0]), frame("First frame, after", styled[0])
-    made, saved = saved_video("instant_clip", parts, styled[0])
-    how = "Keep `steady` on, so that colours do not flicker. Fades stay, and each new shot is styled afresh."
-    settings, results = column(styled, made, before, after), [compare(before[0], after[0], 420), saved]
-    return page(note("A video", how, INSTANT), column(file, parts, look), settings, results)
+    file, look = video(), portrait("Reference", HOPPER)
+    styled = styled_video("instant_clip", None, video=file[0], **sockets("reference", look))
+    how = (
+        "The result is saved in `output/DGPST` with the video's own sound and timing, however long it is. Each shot "
+        "gets one look, so colours do not flicker, and fades and flashes stay."
+    )
+    return page(note("A video", how, INSTANT), column(file, look), column(styled), [compare(styled[1], styled[2])])
+
+
+@template
+def instant_look() -> Box:
+    ours, theirs, second = (
+        portrait("Content", HOPPER),
+        portrait("Reference", ASTRONAUT),
+        portrait("Second reference", TANGUY),
+    )
+    first = node("DGPST_MakeLook", "The look", **sockets("reference", theirs))
+    both = node(
+        "DGPST_MakeLook",
+        "With parts from the second",
+        look=first[0],
+        parts="background,clothes",
+        **sockets("reference", second),
+    )
+    styled = instant_transfer(reference=both[0], **sockets("content", ours))
+    saved = node("DGPST_SaveLook", look=both[0]), node("DGPST_SaveLUT", before=ours[0], after=styled[0])
+    about = note(
+        "Mix a look, and keep it",
+        "Each **Make Look** adds a reference. With `parts` it lends only those, such as hair,lips; without, it is mixed "
+        "with the others by `weight`.",
+        "**Save Look** keeps the mix for **Load Look**, which goes into any `reference`. **Save LUT** writes the nearest "
+        ".cube for an editor, and the report says what that loses.",
+        PAINT,
+        INSTANT,
+    )
+    report = node("PreviewAny", "Report", (320, 150), source=saved[1][0])
+    settings = row(column(first, both, saved[0]), column(styled, saved[1], report))
+    return page(about, row(ours, column(theirs, second)), settings, result("instant_look", ours[0], styled[0]))
 
 
 @template
@@ -306,8 +345,9 @@ def dgpst_gamma_sweep() -> Box:
         "Saves one picture for each **Gamma**, from the portrait's own look (0) to the reference's (1). Only the "
         "sampling is repeated for each."
     )
-    about, results = note("Gamma sweep", how, PAINT, DIFFUSION), result("dgpst_gamma_sweep", ours[0], styled[0])
-    return page(about, column(ours, theirs), row(column(*gammas), styled), results, loaders)
+    about, names = note("Gamma sweep", how, PAINT, DIFFUSION), named_by("dgpst_sweep_gamma", gammas[-1][0])
+    settings, results = row(column(*gammas, names), styled), result(names[0], ours[0], styled[0])
+    return page(about, column(ours, theirs), settings, results, loaders)
 
 
 @template
@@ -337,17 +377,16 @@ def dgpst_lora_upscale() -> Box:
 
 @template
 def dgpst_clip() -> Box:
-    (file, parts), look = video(), portrait("Reference", HOPPER)
-    keyframe = frame("Keyframe", parts[0])
+    file, look = video(), portrait("Reference", HOPPER)
+    keyframe = node("DGPST_VideoFrame", "Keyframe", (340, 0), video=file[0])
     styled, loaders = diffusion(content=keyframe[0], **sockets("reference", look))
-    spread = instant_transfer("Spread over the video", content=parts[0], reference=styled[0], steady=True)
-    made, saved = saved_video("dgpst_clip", parts, spread[0])
+    spread = styled_video("dgpst_clip", "Spread over the video", video=file[0], reference=styled[0])
     how = (
         "Diffusion styles only the frame chosen in **Keyframe**. **Spread over the video** then gives every frame that "
-        "look, without flicker."
+        "look, without flicker, and saves the result with its sound."
     )
-    about, results = note("A video from one keyframe", how, DIFFUSION), [compare(keyframe[0], styled[0], 420), saved]
-    return page(about, column(file, parts, look), row(column(keyframe, styled), column(spread, made)), results, loaders)
+    about, results = note("A video from one keyframe", how, DIFFUSION), [compare(keyframe[0], styled[0], 420)]
+    return page(about, column(file, look), row(column(keyframe, styled), spread), results, loaders)
 
 
 @template

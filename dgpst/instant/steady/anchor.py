@@ -9,17 +9,18 @@ from torch import Tensor
 
 from ...imaging.bars import keep_bars
 from ...imaging.finish import detail_slopes
-from ...imaging.guided import LocalMap
 from ...imaging.images import resample, scaled, size_of
 from ...imaging.marks import Marks
 from ...imaging.smoothing import box
-from ...settings import INSTANT_FIT, PAINTED_FIT
+from ...settings import PAINTED_FIT
 from .motion import moved, was_in_frame
 
 UNMOVED, SAME_COLOUR = 0.015, 0.05
 """In RGB: what differs by less is the same pixel as before; and the same thing, after following it."""
-MISREAD = 6
-"""Where the figure has come or gone over more than so many pixels of the regions, no earlier change is kept."""
+CALM = 5
+"""In pixels of the regions. So near to anything that moves, a pixel that looks the same may be of another thing."""
+MISREAD = 0.08
+"""In RGB. A change that is off by more was misread, and is not held once two anchors agree on another."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Painted:
     repaint: Callable[[Tensor], Marks] | None
     """Gives a styled copy its marks."""
     marks: Marks | None = None
+    own_change: Tensor | None = None
+    """Before it was held to an earlier anchor's."""
     inside: tuple[slice, slice] | None = None
     """Between the bars of its shot, which a fade would hide from a single frame."""
 
@@ -54,25 +57,30 @@ class Painted:
 
     def held_to(self, earlier: "Painted", flow: Tensor) -> "Painted":
         """With the change that each point had before, as far as it is still the same point."""
-        now, size, grid = self.small[:, :3], size_of(self.small), size_of(self.cover)
-        was = moved(earlier.cover, flow, grid)
-        agrees = 1 - (box((self.cover - was).abs(), MISREAD) * 5 - 2).clamp(0, 1)
-        # Moving a change blurs it, so of that only its local colour map counts.
-        half = scaled(size, 0.5)
-        colours, before, remembered = (
-            resample(x, half) for x in (now, *(moved(y, flow, size) for y in (earlier.small[:, :3], earlier.change)))
+        now, size = self.small[:, :3], size_of(self.small)
+        half, reach = scaled(size, 0.5), round(CALM * size[0] / self.cover.shape[2] / 2)
+        before, held = (resample(x, size) for x in (earlier.small[:, :3], earlier.change))
+        colours, fresh, followed, carried = (
+            resample(x, half) for x in (now, self.change, moved(before, flow), moved(held, flow))
         )
-        same = _alike(colours, before, SAME_COLOUR) * resample(agrees, half) * resample(was_in_frame(flow), half)
-        back = LocalMap.fit(colours, (remembered - resample(self.change, half)) * same, 1, INSTANT_FIT.edge)
-        back.draw(now, change := torch.empty_like(now))
-        still = _alike(now, resample(earlier.small[:, :3], size), UNMOVED) * resample(agrees, size)
-        change = (change + self.change).lerp(resample(earlier.change, size), still)
+        # Where it moves, only a slight and broad difference is made up for: the flow is not exact.
+        same = (
+            _alike(colours, followed, SAME_COLOUR)
+            * _alike(fresh, carried, MISREAD)
+            * resample(was_in_frame(flow), half)
+        )
+        sums = box(torch.cat([(carried - fresh) * same, same], dim=1), reach)
+        change = self.change + resample(sums[:, :3] / (sums[:, 3:] + 0.05), size)
+        unmoved = _alike(colours, resample(before, half), UNMOVED)
+        still = (1 - 4 * box(1 - unmoved, reach)).clamp(min=0) * unmoved
+        if earlier.own_change is not None:
+            agreed = _alike(fresh, resample(earlier.own_change, half), MISREAD / 2)
+            still *= 1 - agreed * (1 - _alike(fresh, resample(held, half), MISREAD))
         mask = self.mask
         if self.mask_moves and mask is not None and earlier.mask is not None:
             mask = mask.lerp(earlier.mask, resample(still, size_of(mask)).to(mask))
-        return replace(
-            self, styled=(now + change).clamp(0, 1), cover=self.cover.lerp(was, resample(same, grid) / 2), mask=mask
-        )
+        styled = (now + change.lerp(held, resample(still, size))).clamp(0, 1)
+        return replace(self, styled=styled, mask=mask, own_change=self.change)
 
 
 def between(small: Tensor, anchors: Sequence[tuple[Painted, Tensor, float]]) -> Painted:

@@ -26,8 +26,13 @@ Paint = Callable[[int, Tensor, Memory], Painted]
 
 LONGEST_GAP = 12
 """In frames."""
-MOST_NEW = 0.08
-"""The share of a frame that the last anchor may fail to show."""
+MOST_NEW, MOST_STALE = 0.08, 0.04
+"""The share of a frame that may have come into it since the last anchor; and of its figure, that cannot be followed."""
+LEAST_FIGURE_AREA = 0.02
+FURTHEST = 0.3
+"""How far the figure may move from the last anchor, in sides of a square of its area."""
+HARDLY = 0.05
+"""Of those limits. With less change, the last anchor goes on serving."""
 FOLLOWED = 128
 """The short side that motion is found at."""
 CLEAR_ENOUGH = 0.3, 1.3
@@ -98,7 +103,8 @@ class _Styler:
             flow = tracked(now, seen, flow)
             is_clear = CLEAR_ENOUGH[0] < exposure.gain < CLEAR_ENOUGH[1] and abs(exposure.lift) < CLEAR_ENOUGH[0]
             is_due = len(waiting) + 1 >= LONGEST_GAP or number + 1 == len(exposures)
-            if (self._each and exposure.gain) or (is_clear and (is_due or _new_share(now, seen, flow) > MOST_NEW)):
+            changed = _changed(now, seen, last.cover, flow) if is_clear else 0.0
+            if (self._each and exposure.gain) or changed > (HARDLY if is_due else 1):
                 following = self._anchor(number, exposure.undone(frame := read(None)), last, flow)
                 yield from self._between(waiting, last, following, now)
                 yield self._faded(frame, following, exposure)
@@ -157,9 +163,14 @@ def _followed(read: Frame, exposure: Exposure) -> Tensor:
     return exposure.undone(read(FOLLOWED)[:, :3]).cpu()
 
 
-def _new_share(now: Tensor, then: Tensor, flow: Tensor) -> float:
-    off = box((now - moved(then, flow)).square().mean(1, keepdim=True), 1) > SAME_COLOUR**2
-    return float((off | (was_in_frame(flow) == 0)).float().mean())
+def _changed(now: Tensor, then: Tensor, cover: Tensor, flow: Tensor) -> float:
+    """Since the last anchor. At 1, it no longer serves."""
+    inside, figure = was_in_frame(flow), moved(cover.cpu(), flow, size_of(now))
+    area = float(figure.mean()) + LEAST_FIGURE_AREA
+    stale = inside * (box((now - moved(then, flow)).square().mean(1, keepdim=True), 1) > (SAME_COLOUR * 0.6) ** 2)
+    sides = flow.new_tensor(size_of(now)[::-1]).view(2, 1, 1)
+    way = (flow * sides / 2).norm(dim=1, keepdim=True) * figure / (area * sides.prod()) ** 0.5
+    return float(max((1 - inside.mean()) / MOST_NEW, stale.mean() / MOST_STALE / area, way.max() / FURTHEST))
 
 
 def _is_title(small: Tensor) -> bool:

@@ -136,14 +136,14 @@ def _fitted(now: Tensor, then: Tensor) -> tuple[Exposure, float]:
 
 
 def _at_full_strength(exposures: list[Exposure]) -> Shot:
-    """That is the most contrast that lasts longer than a flash."""
+    """That is the most contrast of any frame but a flash, which stands out of steady light."""
     gains = torch.tensor([one.gain for one in exposures])
     if not gains.any():
         return Shot(exposures)
-    lasting = (
-        F.pad(gains[None], (LONGEST_FLASH,) * 2, "replicate")[0].unfold(0, 2 * LONGEST_FLASH + 1, 1).median(1).values
-    )
-    full = lasting.max() or gains.max()
-    key = int(((gains / full - 1).abs() < STEADY_LIGHT).float().argmax())
+    around = F.pad(gains[None], (LONGEST_FLASH,) * 2, "replicate")[0].unfold(0, 2 * LONGEST_FLASH + 1, 1)
+    usual = around.median(1).values
+    is_level = ((around - usual[:, None]).abs() < 3 * STEADY_LIGHT * usual[:, None]).sum(1) > LONGEST_FLASH
+    lasting = gains * ~(is_level & (gains > (1 + 3 * STEADY_LIGHT) * usual))
+    key = int((lasting >= (1 - STEADY_LIGHT) * lasting.max()).float().argmax())
     back = Exposure(1 / exposures[key].gain, -exposures[key].lift / exposures[key].gain)
     return Shot([Exposure() if one == exposures[key] else one.after(back) for one in exposures], key)
