@@ -90,12 +90,11 @@ class Video:
     def write(self, out: Path, frames: Iterable[Tensor], keep_location: bool = False) -> None:
         """With one of `frames` for each of its own. The file appears whole or not at all."""
         kind, codec, options = _CONTAINERS[out.suffix.lower()]
+        streamable = {"movflags": "+faststart"} if kind in ("mp4", "mov") else {}
         with (
             replacing(out, av.FFmpegError) as partial_file,
             self._opened() as (source, own),
-            av.open(
-                str(partial_file), "w", kind, options={"movflags": "+faststart"} if codec == "libx264" else {}
-            ) as made,
+            av.open(str(partial_file), "w", kind, options=streamable) as made,
         ):
             made.metadata.update(_kept(source.metadata, keep_location))
             stream = self._stream(made, codec, options)
@@ -103,7 +102,7 @@ class Video:
             others = _Others(source, made, self.path)
             durations, last = {}, None
             for number, pixels in enumerate(frames):
-                frame, (pts, duration) = self._frame(pixels, stream.pix_fmt), self._times[number]
+                frame, (pts, duration) = self._frame(pixels, stream.codec_context.pix_fmt), self._times[number]
                 if last is not None and (pts is None or pts <= last):
                     pts = last + durations[last]
                 frame.pts, frame.time_base = (last := pts or 0), self._time_base
@@ -128,7 +127,7 @@ class Video:
 
     def _decoded(self) -> Iterator[Any]:
         with self._opened() as (container, stream):
-            stream.thread_type, whole, numbers = "AUTO", 0, count()
+            stream.codec_context.thread_type, whole, numbers = "AUTO", 0, count()
             for packet in container.demux(stream):
                 whole += bool(packet.size and not packet.is_corrupt)
                 for frame in packet.decode():
@@ -173,14 +172,15 @@ class Video:
 
     def _stream(self, made: Any, codec: str, options: dict[str, str]) -> Any:
         stream = made.add_stream(codec, self._rate or 25, options)
-        stream.height, stream.width = self._size
-        stream.pix_fmt = f"yuv{_sampling(self._first.format, self._size)}p{'10le' * self._is_deep}"
-        stream.time_base = stream.codec_context.time_base = self._time_base
+        coder = stream.codec_context
+        coder.height, coder.width = self._size
+        coder.pix_fmt = f"yuv{_sampling(self._first.format, self._size)}p{'10le' * self._is_deep}"
+        stream.time_base = coder.time_base = self._time_base
         for tag in _TAGS:
-            setattr(stream.codec_context, tag, getattr(self._first, tag))
+            setattr(coder, tag, getattr(self._first, tag))
         if self._first.format.is_rgb:
-            stream.codec_context.colorspace, stream.codec_context.color_range = self._colours, 1
-        stream.codec_context.sample_aspect_ratio = self._aspect or Fraction(0, 1)
+            coder.colorspace, coder.color_range = self._colours, 1
+        coder.sample_aspect_ratio = self._aspect or Fraction(0, 1)
         stream.set_display_matrix(self._matrix)
         return stream
 
@@ -196,8 +196,9 @@ class _Others:
                 self._streams[stream.index] = made.add_stream_from_template(stream)
             elif stream.type == "audio" and codec:
                 name = "libopus" if made.format.name == "webm" else "aac"
+                channels = stream.codec_context.channels
                 self._streams[stream.index] = made.add_stream(
-                    name, 48000, layout=f"{stream.channels}c", bit_rate=96000 * stream.channels
+                    name, 48000, layout=f"{channels}c", bit_rate=96000 * channels
                 )
                 self._recoded.add(stream.index)
             else:

@@ -20,8 +20,8 @@ TIMES = [1500, 1540, 1620, 1640, 1760, 1800]
 def record(path, picture, layout="yuv420p", matrix=None, sound="aac", times=TIMES, **tags):
     with av.open(str(path), "w", options={"movflags": "+faststart"}) as file:
         file.metadata.update({"title": "Grüße", "location": "+48.1+011.5/"})
-        stream = file.add_stream("libx264", 25, {"crf": "8"})
-        stream.height, stream.width, stream.pix_fmt = *picture.shape[2:], layout
+        stream = file.add_stream("libx264", 25, {"crf": "8"}, height=picture.shape[2], width=picture.shape[3])
+        stream.codec_context.pix_fmt = layout
         stream.codec_context.time_base = Fraction(1, 1000)
         stream.set_display_matrix(matrix)
         for name, value in tags.items():
@@ -98,7 +98,7 @@ def test_the_place_goes_unless_it_is_asked_for(picture, tmp_path):
 @pytest.mark.parametrize("name", ["out.webm", "out.mkv", "out.mov"])
 def test_sound_is_coded_anew_only_where_it_must_be(picture, tmp_path, name):
     with av.open(str(copied(record(tmp_path / "in.mp4", picture), tmp_path / name))) as file:
-        assert file.streams.audio[0].codec.name == ("opus" if name == "out.webm" else "aac")
+        assert file.streams.audio[0].codec_context.name == ("opus" if name == "out.webm" else "aac")
         assert sum(frame.samples for frame in file.decode(audio=0)) == pytest.approx(96000, rel=0.03)
 
 

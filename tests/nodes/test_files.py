@@ -1,6 +1,7 @@
 """Load Portrait and the folder node, in the real ComfyUI."""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from dgpst import read_picture, write_picture
 from dgpst.imaging.images import resize
 
 from support import bchw, bhwc, cie76
+from support.server import write_frames
 
 
 @pytest.fixture
@@ -137,3 +139,29 @@ class TestFolder:
             with pytest.raises(ValueError, match="is outside ComfyUI's"):
                 attempt()
         assert not list(Path(folders[1]).rglob("*.png"))
+
+
+class TestKeeping:
+    def test_a_saved_look_is_offered_and_stands_in_for_its_reference(self, node, pack, folders, small, hopper):
+        look = node("DGPST_MakeLook", reference=bhwc(hopper))
+        reports = [node("DGPST_SaveLook", look=look) for _ in range(2)]
+        first, second = pack("host.folders").looks()
+        assert reports[0] != reports[1] and first != second
+        loaded, picture, _ = node("DGPST_LoadLook", file=first)
+        transfer = partial(node, "DGPST_InstantTransfer", content=bhwc(small))
+        assert torch.equal(bchw(picture), hopper)
+        assert torch.equal(transfer(reference=loaded), transfer(reference=bhwc(hopper)))
+
+    def test_nothing_is_saved_outside_the_output_folder(self, node, folders, small):
+        with pytest.raises(ValueError, match="output folder"):
+            node("DGPST_SaveLUT", before=bhwc(small), after=bhwc(1 - small), name="../input/lut")
+        assert not any(folders[0].iterdir())
+
+    def test_a_video_that_was_trimmed_in_the_graph_is_not_taken_for_the_whole(self, node, folders, small):
+        from comfy_api.latest import InputImpl
+
+        write_frames(path := folders[0] / "a.mp4", torch.cat([small, 1 - small]))
+        whole = InputImpl.VideoFromFile(str(path))
+        assert cie76(bchw(node("DGPST_VideoFrame", video=whole, seconds=0.05)), 1 - small).mean() < 5
+        with pytest.raises(ValueError, match="whole video file"):
+            node("DGPST_VideoFrame", video=whole.as_trimmed(0.05, 0.1, False))

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from dgpst import write_picture
+from dgpst import Look, write_picture
 from dgpst.files.labels import read_labels
 from dgpst.imaging.images import resize
 
@@ -12,6 +12,7 @@ from support import tiny_parser
 from support.card_command import run_commands
 from support.card_process import apart
 from support.locations import ROOT
+from support.server import write_frames
 
 
 @pytest.fixture(scope="session")
@@ -32,6 +33,8 @@ def laid_out(astronaut, hopper, tanguy, tmp_path_factory):
     }
     for name, pixels in pictures.items():
         write_picture(base / f"input/{name}.png", pixels)
+    Look.of(pictures["reference"]).save(base / "input/saved.look")
+    write_frames(base / "input/clip.mp4", torch.cat([content, content.roll(2, 3)]))
     torch.manual_seed(0)
     tiny_parser(base / "models/face_parsing/tiny", says=13)
     return base

@@ -67,6 +67,13 @@ def _add_instant(add, elsewhere):
     add("video", "DGPST_InstantTransfer", **pair | {"content": frames}, steady=True, keep_complexion=True)
     add("marks", "DGPST_InstantTransfer", **pair | {"content": frames}, steady=True, light=0.5, medium=1.0)
     add("folder", "DGPST_InstantFolder", reference=reference, folder="shoot", size=64, reference_mask=mask)
+    saved = add("saved look", "DGPST_LoadLook", file="saved.look")[0]
+    look = add("look", "DGPST_MakeLook", look=saved, reference=content, parts="hair", reference_mask=elsewhere(mask))[0]
+    add("kept look", "DGPST_SaveLook", look=look)
+    clip = add("clip", "LoadVideo", file="clip.mp4")[0]
+    add("keyframe", "DGPST_VideoFrame", video=clip)
+    add("video file", "DGPST_InstantVideo", video=clip, reference=look, size=64, content_mask=elsewhere(mask))
+    add("lut", "DGPST_SaveLUT", before=elsewhere(content), after=["instant", 0])
     add("dinov2 warp", "DGPST_SemanticWarp", content=content, reference=reference, **masks, **SOFTLY)
     return reference, mask
 
@@ -156,7 +163,8 @@ def _load_nodes(models):
 
     for kind in models.iterdir():
         folder_paths.add_model_folder_path(kind.name, str(kind))
-    extras = (Path(nodes.__file__).parent / f"comfy_extras/nodes_{name}.py" for name in ("custom_sampler", "images"))
+    stock = ("custom_sampler", "images", "video")
+    extras = (Path(nodes.__file__).parent / f"comfy_extras/nodes_{name}.py" for name in stock)
     for path in (ROOT, ROOT / "tests/support/narrow_sizes.py", *extras):
         assert asyncio.run(nodes.load_custom_node(str(path))), path
     nodes.NODE_CLASS_MAPPINGS["Elsewhere"] = Elsewhere

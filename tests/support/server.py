@@ -231,11 +231,13 @@ class Editor:
         found = {"output": [], "temp": [], "decoded": []}
         for key, output in history["outputs"].items():
             found["output"] += (
-                sorted((self.base / "output/DGPST" / prompt[key]["inputs"]["folder"]).iterdir())
+                sorted((self.base / "output/DGPST" / prompt[key]["inputs"]["folder"]).glob("*.*"))
                 if prompt[key]["class_type"] == "DGPST_InstantFolder"
                 else []
             )
             for file in (file for file in output.get("images", ()) if file["type"] != "input"):
+                if file["filename"].startswith("contact-sheet"):
+                    continue
                 path = self.base / file["type"] / file["subfolder"] / file["filename"]
                 found[key if key == "decoded" else file["type"]].append(path)
         pixels = (

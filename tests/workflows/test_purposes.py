@@ -10,7 +10,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from dgpst import Amounts, Settings, read_picture
+from dgpst import Amounts, Look, Settings, read_picture
 from dgpst.imaging.colour import to_lab
 from dgpst.imaging.finish import finish
 from dgpst.imaging.images import resize, size_of
@@ -229,18 +229,27 @@ class TestInstant:
             assert cie76(result, content).mean() > 10
 
     @purpose("instant_sweep")
-    def test_a_sweep_goes_each_share_of_the_way(self, workflow, styled, astronaut):
-        shares = [cie76(saved, astronaut).mean() / cie76(styled, astronaut).mean() for saved in workflow.run().saved]
+    def test_a_sweep_goes_each_share_of_the_way(self, workflow, styled, astronaut, request):
+        run = workflow.run()
+        shares = [cie76(saved, astronaut).mean() / cie76(styled, astronaut).mean() for saved in run.saved]
         assert shares == pytest.approx([0.3, 0.6, 1], abs=0.08)
+        if request.node.callspec.id == "today":
+            assert [file.name.split("-")[1].split("_")[0] for file in run.files] == ["0.3", "0.6", "1"]
 
     @purpose("instant_clip")
     def test_a_video_takes_the_look_in_every_frame_and_is_steadied(self, workflow, engine, frames, hopper):
         [video], wanted = workflow.run().saved, engine.transfer(frames[:1], hopper)
         assert video.shape == frames.shape and cie76(video, frames).mean((1, 2)).min() > 10
         assert cie76(video[:1], wanted).mean() < cie76(frames[:1], wanted).mean() / 5
-        assert [node["inputs"]["steady"] for node in workflow.prompt({}).values() if "steady" in node["inputs"]] == [
-            True
-        ]
+        assert all(node["inputs"].get("steady", True) for node in workflow.prompt({}).values())
+
+    @purpose("instant_look")
+    def test_a_mixed_look_is_saved_with_its_lut(self, workflow, engine, astronaut, hopper, tanguy):
+        [saved], folder = workflow.run().saved, workflow.base / "output/DGPST"
+        mixed = Look.of(astronaut) + Look.of(tanguy, parts="background,clothes")
+        assert cie76(saved, engine.transfer(hopper, mixed)).mean() < 0.5
+        assert Look.load(next(folder.glob("*.look"))).shares() == mixed.shares()
+        assert next(folder.glob("*.cube")).read_text().startswith("LUT_3D_SIZE 33\n")
 
 
 def test_every_workflow_has_a_purpose_here():

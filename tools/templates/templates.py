@@ -260,10 +260,10 @@ def instant_look() -> Box:
     saved = node("DGPST_SaveLook", look=both[0]), node("DGPST_SaveLUT", before=ours[0], after=styled[0])
     about = note(
         "Mix a look, and keep it",
-        "Each **Make Look** adds a reference. With `parts` it lends only those, such as hair,lips; without, it is mixed "
-        "with the others by `weight`.",
-        "**Save Look** keeps the mix for **Load Look**, which goes into any `reference`. **Save LUT** writes the nearest "
-        ".cube for an editor, and the report says what that loses.",
+        "Each **Make Look** adds a reference. With `parts` it lends only those, such as hair,lips; without, it is "
+        "mixed with the others by `weight`.",
+        "**Save Look** keeps the mix for **Load Look**, which goes into any `reference`. **Save LUT** writes the "
+        "nearest .cube for an editor, and the report says what that loses.",
         PAINT,
         INSTANT,
     )
