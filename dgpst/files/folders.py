@@ -15,14 +15,14 @@ _SIDECARS = frozenset({".xmp", ".aae", ".db", ".ini"})
 _MOST_NAMED = 20
 
 
-def is_picture(path: Path) -> bool:
-    return path.suffix.lower() in READ_SUFFIXES and not path.name.startswith(".") and not path.is_dir()
+def is_picture(path: Path, suffixes: frozenset[str] = READ_SUFFIXES) -> bool:
+    return path.suffix.lower() in suffixes and not path.name.startswith(".") and not path.is_dir()
 
 
-def pictures_in(folder: Path) -> list[Path]:
+def pictures_in(folder: Path, suffixes: frozenset[str] = READ_SUFFIXES) -> list[Path]:
     """In order of name. Whatever else might be a picture is named in a note."""
-    found = sorted(filter(is_picture, folder.iterdir()))
-    others = passed_over(folder)
+    found = sorted(path for path in folder.iterdir() if is_picture(path, suffixes))
+    others = passed_over(folder, suffixes)
     if not found:
         raise InputError(f"{folder} holds no {FORMATS} picture. {others}".strip())
     if others:
@@ -30,9 +30,9 @@ def pictures_in(folder: Path) -> list[Path]:
     return found
 
 
-def passed_over(folder: Path) -> str:
+def passed_over(folder: Path, suffixes: frozenset[str] = READ_SUFFIXES) -> str:
     """A sentence, or nothing."""
-    others = (path for path in folder.iterdir() if path.suffix.lower() not in _SIDECARS and not is_picture(path))
+    others = (x for x in folder.iterdir() if x.suffix.lower() not in _SIDECARS and not is_picture(x, suffixes))
     names = sorted(path.name + "/" * path.is_dir() for path in others if not path.name.startswith("."))
     more = f", and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
     return f"Passed over in {folder}, as not {FORMATS}: {', '.join(names[:_MOST_NAMED])}{more}." if names else ""

@@ -10,7 +10,7 @@ from torch import Tensor
 from ..errors import InputError, UnusableModelError
 from ..settings import Format, check_choice, check_number
 from .atomic import check_writable, remove_partials, replacing
-from .folders import FORMATS, READ_SUFFIXES, namesakes, pictures_in
+from .folders import FORMATS, LOOK_SUFFIX, READ_SUFFIXES, namesakes, pictures_in
 from .ownership import Mark, mark_of, marked
 from .picture import Picture
 from .writing import WRITE_SUFFIXES, check_format, encoded
@@ -62,7 +62,8 @@ def plan(
             raise InputError(f"There is no {path}; a {FORMATS} picture, or a folder of them, is needed.")
     contents = pictures_in(content) if content.is_dir() else [content]
     many_references = reference is not None and reference.is_dir()
-    references = [] if reference is None else pictures_in(reference) if many_references else [reference]
+    lending = READ_SUFFIXES | {LOOK_SUFFIX}
+    references = [] if reference is None else pictures_in(reference, lending) if many_references else [reference]
     many = content.is_dir() or many_references
     names_file = not out.is_dir() and (
         out.exists() or (out.suffix.lower() in READ_SUFFIXES if many else bool(out.suffix))
