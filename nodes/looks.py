@@ -5,6 +5,7 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ..dgpst.delivery.cube import write_cube
+from ..dgpst.errors import InputError
 from ..dgpst.files.folders import LOOK_SUFFIX
 from ..dgpst.instant.look import HEAVIEST, Look
 from ..dgpst.instant.policy import TAKEABLE
@@ -36,8 +37,9 @@ class MakeLook(io.ComfyNode):
             category=CATEGORY,
             description="Makes a look of a reference. Chain several to mix them, or to take each part from its own.",
             inputs=[
+                # A bypassed node hands on its first socket, and required ones would come before this.
                 LookSocket.Input("look", optional=True, tooltip="From another Make Look: the references so far."),
-                reference_input(),
+                reference_input(optional=True),
                 fraction_input("weight", 1.0, "How much this reference counts beside the others.", HEAVIEST),
                 io.String.Input(
                     "parts",
@@ -57,7 +59,7 @@ class MakeLook(io.ComfyNode):
     @checked
     def execute(
         cls,
-        reference: Tensor | Look,
+        reference: Tensor | Look | None = None,
         weight: float = 1.0,
         parts: str = "",
         look: Look | None = None,
@@ -66,6 +68,8 @@ class MakeLook(io.ComfyNode):
         reference_regions: Tensor | None = None,
         reference_person: int = 0,
     ) -> io.NodeOutput:
+        if reference is None:
+            raise InputError("Connect a reference, or bypass this node to do without one.")
         lent, mask = lending(cls.hidden, reference, reference_transparency, reference_mask)
         limits = {"mask": mask, "person": reference_person or None, "regions": reference_regions}
         added = Look.of(lent, weight=weight, parts=parts, **limits)

@@ -103,9 +103,9 @@ def reference_person_input() -> io.Int.Input:
     )
 
 
-def reference_input() -> io.Input:
+def reference_input(optional: bool = False) -> io.Input:
     tooltip = "The portrait to take the look from, or a look from Make Look or Load Look."
-    return io.MultiType.Input("reference", [io.Image, LookSocket], tooltip=tooltip)
+    return io.MultiType.Input("reference", [io.Image, LookSocket], optional=optional, tooltip=tooltip)
 
 
 def keep_location_input() -> io.Boolean.Input:

@@ -150,7 +150,7 @@ def node(comfyui, device, narrow_standins, tmp_path_factory):
     ):
         assert asyncio.run(nodes.load_custom_node(str(path)))
 
-    def run(name, **inputs):
+    def run(name, /, **inputs):
         kind = nodes.NODE_CLASS_MAPPINGS[name]
         with torch.inference_mode():
             result = (

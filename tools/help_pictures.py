@@ -8,6 +8,7 @@ from torch import Tensor
 
 from dgpst import Amounts, InstantEngine, Look, read_picture
 from dgpst.diffusion.warp import Side, warp
+from dgpst.files.video import Video
 from dgpst.imaging.finish import finish
 from dgpst.imaging.images import resize, scaled, size_of, to_working_size
 from dgpst.instant.policy import TAKES
@@ -150,6 +151,9 @@ def main() -> None:
     working, scale = to_working_size(tanguy, 256), SIDE / max(size_of(tanguy))
     sizes = {"{1} x {0}".format(*size_of(x)): resize(x, scaled(size_of(x), scale)) for x in (tanguy, working)}
     strip("working_size", sizes)
+
+    video = Video(ROOT / "pictures/dgpst_astronaut_pan.mp4")
+    strip("video_frame", {f"seconds: {time}": fitted(video.frame_at(time)) for time in (0, 0.5, 0.9)})
 
 
 if __name__ == "__main__":

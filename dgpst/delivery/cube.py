@@ -11,7 +11,7 @@ from ..files.atomic import check_writable, replacing
 from ..files.given import ImageLike, as_image, as_path
 from ..imaging.colour import to_lab
 from ..imaging.images import check_same_frame, item, paired_count, resample, sampled, size_of
-from ..imaging.lut import POINTS, fitted, looked_up
+from ..imaging.lut import LUT_POINTS, fitted, looked_up
 
 MOST_COLOURS = 200_000
 
@@ -63,7 +63,7 @@ class Cube:
         table = fitted(before, after)
         lines = (" ".join(f"{value:.6f}" for value in row) for row in table.flatten(1).T.tolist())
         with replacing(self._path) as partial:
-            partial.write_text("\n".join([f"LUT_3D_SIZE {POINTS}", *lines, ""]), "ascii", newline="\n")
+            partial.write_text("\n".join([f"LUT_3D_SIZE {LUT_POINTS}", *lines, ""]), "ascii", newline="\n")
         change, missed = ((to_lab(x) - to_lab(after)).norm(dim=1) for x in (before, looked_up(table, before)))
         return Loss(self._path, float(change.mean()), float(missed.mean()), float(missed.quantile(0.95)))
 

@@ -6,12 +6,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-POINTS = 33
-STIFFNESS, SAG = 2e-6, 2e-4
+LUT_POINTS = 33
+BEND, SAG = 2e-6, 2e-4
 """What a bend of the map costs, and a slope away from the nearest straight one, beside its mean squared error."""
 STRAIGHT = 1e-3
 """Holds that straight map to no change along colours that the picture lacks, as all hues of a grey one."""
-ROUNDS = 120
+MOST_ROUNDS = 120
 
 
 def fitted(before: Tensor, after: Tensor) -> Tensor:
@@ -20,9 +20,9 @@ def fitted(before: Tensor, after: Tensor) -> Tensor:
     system = known.T @ known / len(known) + STRAIGHT * torch.diag(known.new_tensor([1, 1, 1, 0]))
     straight = torch.linalg.solve(system, known.T @ (after - before) / len(known))
     table, rest = before.new_zeros(3, 2, 2, 2), after - before - known @ straight
-    for side in (5, 9, 17, POINTS):
+    for side in (5, 9, 17, LUT_POINTS):
         table = _solved(F.interpolate(table[None], (side,) * 3, mode="trilinear", align_corners=True)[0], before, rest)
-    nodes = torch.cartesian_prod(*[torch.linspace(0, 1, POINTS)] * 3).flip(1)
+    nodes = torch.cartesian_prod(*[torch.linspace(0, 1, LUT_POINTS)] * 3).flip(1)
     return (table + (nodes + F.pad(nodes, (0, 1), value=1) @ straight).T.view(table.shape)).clamp(0, 1)
 
 
@@ -45,8 +45,10 @@ def _solved(table: Tensor, colours: Tensor, wanted: Tensor) -> Tensor:
     read = sparse.csr_array((weights.numpy(), (rows.numpy(), nodes.numpy())), (len(colours), side**3))
     step = sparse.diags([-1.0, 1.0], [0, 1], (side - 1, side))  # pyright: ignore[reportArgumentType]
     slope = sparse.kronsum(sparse.kronsum(line := step.T @ step, line), line) * (side - 1) ** 2
-    system = (read.T @ read / len(colours) + (STIFFNESS * slope @ slope + SAG * slope) / side**3).tocsr()
+    system = (read.T @ read / len(colours) + (BEND * slope @ slope + SAG * slope) / side**3).tocsr()
     scaled, sums = sparse.diags(1 / system.diagonal()), read.T @ wanted.double().numpy() / len(colours)
     starts = table.flatten(1).double().numpy()
-    planes = [cg(system, one, start, maxiter=ROUNDS, M=scaled)[0] for one, start in zip(sums.T, starts, strict=True)]
+    planes = [
+        cg(system, one, start, maxiter=MOST_ROUNDS, M=scaled)[0] for one, start in zip(sums.T, starts, strict=True)
+    ]
     return torch.stack([torch.from_numpy(plane) for plane in planes]).float().view(table.shape)

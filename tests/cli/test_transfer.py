@@ -73,7 +73,7 @@ def test_a_folder_goes_on_past_a_bad_file_and_loses_no_namesake(tmp_path, capsys
     for name in ("broken.jpg", "notes.txt", "._a.JPG"):
         (tmp_path / "in" / name).write_text("not a picture")
     assert dgpst("transfer", tmp_path / "in", REFERENCE, "-o", tmp_path / "out") == 1
-    assert names(tmp_path / "out") == ["a.png", "a.png.png", "z é.png"]
+    assert names(tmp_path / "out") == ["a.png", "a.png.png", "review", "z é.png"]
     report = capsys.readouterr().err
     assert "broken.jpg is damaged" in report and "1 of 4" in report
 

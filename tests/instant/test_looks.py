@@ -9,6 +9,7 @@ from safetensors.torch import save_file
 
 from dgpst import Amounts, InputError, Look, read_picture, write_picture
 from dgpst.cli import engines, main
+from dgpst.files.jobs import plan
 from dgpst.imaging.colour import from_lab, to_lab
 
 from support import cie76, exemplar_mask, mean_lab
@@ -50,6 +51,7 @@ class TestTransfer:
         assert torch.equal(engine.transfer(content, look, Amounts(medium=0.5)), expected)
         assert main(["transfer", str(content), str(look), "-o", str(out), "--medium=0.5"]) == 0
         assert (read_picture(out).pixels - expected).abs().max() < 1 / 255
+        assert tmp_path / "tries/a.png" in [job.out for job in plan(content, tmp_path, tmp_path / "tries")]
 
     def test_each_part_comes_from_its_own_reference_and_weights_mix(self, engine, head, part, tinted):
         red, blue = tinted

@@ -88,7 +88,7 @@ class TestFolder:
             (shoot / name).write_text("not a picture")
         with pytest.raises(ValueError, match=r"(?s)3 of 4 pictures were saved.*a\.jpg is damaged.*Passed over.*d\.CR3"):
             run()
-        assert sorted(path.name for path in out.iterdir()) == ["b.png", "c.png", "é 1.png"]
+        assert sorted(path.name for path in out.iterdir()) == ["b.png", "c.png", "review", "é 1.png"]
         for name in ("b.tif", "c.png", "é 1.png"):
             found, source = read_picture((out / name).with_suffix(".png")), read_picture(shoot / name)
             assert (found.bits, found.pixels.shape) == (source.bits, source.pixels.shape)
@@ -122,7 +122,8 @@ class TestFolder:
         write_picture(folders[1] / "shoot/a.png", small * 0)
         with pytest.raises(ValueError, match="switch on overwrite"):
             run(save_in="")
-        assert "1 of 1" in run(save_in="", overwrite=True, strength=0.0)[0] == run(save_in="", strength=0.0)[0]
+        assert "1 of 1" in run(save_in="", overwrite=True, strength=0.0)[0]
+        assert "1 of them were up to date" in run(save_in="", strength=0.0)[0]
 
     def test_neither_node_leaves_comfyuis_folders(self, node, run, folders, small, tmp_path):
         write_picture(tmp_path / "private/a.png", small)

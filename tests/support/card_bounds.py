@@ -14,7 +14,7 @@ AFTER_BF16_WARP = 0.3
 features. Its input is 1.8 from its result. The cards without that VAE are held to the bounds above."""
 OTHER_STROKES = 0.5
 """The medium chooses among patches, so in another type some lie elsewhere. In the same type it is held to SAME."""
-BY_DINOV2 = {"hair", "instant", "video", "folder", "dinov2 warp", "finish"}
+BY_DINOV2 = {"hair", "instant", "video", "video file", "folder", "dinov2 warp", "finish"}
 
 
 def following(*keys):

@@ -70,7 +70,7 @@ def _add_instant(add, elsewhere):
     saved = add("saved look", "DGPST_LoadLook", file="saved.look")[0]
     look = add("look", "DGPST_MakeLook", look=saved, reference=content, parts="hair", reference_mask=elsewhere(mask))[0]
     add("kept look", "DGPST_SaveLook", look=look)
-    clip = add("clip", "LoadVideo", file="clip.mp4")[0]
+    clip = add("file", "LoadVideo", file="clip.mp4")[0]
     add("keyframe", "DGPST_VideoFrame", video=clip)
     add("video file", "DGPST_InstantVideo", video=clip, reference=look, size=64, content_mask=elsewhere(mask))
     add("lut", "DGPST_SaveLUT", before=elsewhere(content), after=["instant", 0])

@@ -137,4 +137,5 @@ def test_a_shoot_is_run_again_when_its_folder_has_changed(editor, files):
         shutil.copy(files[0] / "pair.png", files[0] / "growing" / name)
         run = editor.run({"folder": "growing", "strength": 0}, again=True)
         assert len(run.warped) == count
-    assert sorted(path.name for path in (editor.base / "output/DGPST/growing").iterdir()) == ["a.png", "b.png"]
+    saved = sorted(path.name for path in (editor.base / "output/DGPST/growing").iterdir())
+    assert saved == ["a.png", "b.png", "review"]

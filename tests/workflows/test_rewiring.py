@@ -48,7 +48,10 @@ def same(first, second):
 
 def refusal(template, node):
     """What bypassing this node must be refused with, if it must."""
-    if node["type"] in ("DGPST_LoadPortrait", "DGPST_Loader") or node.get("title") == "DDIM Inverse (content)":
+    if template.stem == "instant_look" and node.get("title", "").lower().endswith("reference"):
+        return "Connect a reference"
+    sources = ("DGPST_LoadPortrait", "DGPST_Loader", "DGPST_VideoFrame")
+    if node["type"] in sources or node.get("title") == "DDIM Inverse (content)":
         return "Required input is missing"
     if node["type"] == "DGPST_DDIMInverse":
         return "Latent Init: .*the reference latent is a clean picture; give the reference its own DDIM Inverse"
@@ -68,7 +71,7 @@ def test_each_of_our_nodes_bypassed_in_turn(editor, small, template):
                 editor.run()
             continue
         run = editor.run()
-        if kind == "InstantFolder":
+        if kind in ("InstantFolder", "InstantVideo"):
             assert whole.saved and not run.saved
             continue
         saved, before = run.saved[-1], whole.saved[-1]
@@ -83,6 +86,12 @@ def test_each_of_our_nodes_bypassed_in_turn(editor, small, template):
             assert torch.equal(saved, photo)
         elif kind == "PortraitRegions":
             assert (cie76(saved, photo) > 2).sum() > 1.5 * (cie76(before, photo) > 2).sum()
+        elif kind in ("SaveLook", "SaveLUT"):
+            assert torch.equal(saved, before)
+        elif kind == "MakeLook":
+            prompt = editor.prompt({})
+            source = prompt[first(prompt, "DGPST_InstantTransfer")]["inputs"]["reference"][0]
+            assert source == first(prompt, "DGPST_MakeLook") and not torch.equal(saved, before)
         elif kind == "InstantTransfer":
             assert not torch.equal(saved, before), node
         else:

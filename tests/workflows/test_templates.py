@@ -76,7 +76,8 @@ def test_each_help_page_fits_the_side_panel_and_a_pixel_nodes_shows_a_picture(ed
 def test_released_nodes_keep_their_sockets_widget_order_and_choices(ours, release):
     for name, released in json.loads((RELEASED / release / "nodes.json").read_text()).items():
         for side in ("required", "optional"):
-            inputs = [f"{socket}:{spec[0]}" for socket, spec in ours[name]["input"].get(side, {}).items()]
+            sockets = ours[name]["input"].get(side, {}).items()
+            inputs = [f"{socket}:{kind}" for socket, spec in sockets for kind in str(spec[0]).split(",")]
             # A saved workflow finds a socket by its name, and a widget's value by its place.
             widgets, before = ([s for s in some if re.search(WIDGET, s)] for some in (inputs, released[side]))
             assert set(released[side]) <= set(inputs) and widgets[: len(before)] == before
