@@ -267,7 +267,8 @@ class TestMasks:
         pair, taking = (engine.analyse(astronaut), engine.analyse(dark)), Taking.of(keep_complexion=part == "lips")
         measured = Measured.of(pair[0], pair[0].lab, pair[0].largest_face)
         rules = Rules(measured, measured.sites(), Lender(pair[1], None), taking, torch.ones(1, 1))
-        whole, alone = (rules.treatments(mask)["whites" if part == "eyes" else part] for mask in (None, ours(part)))
+        name = "whites" if part == "eyes" else part
+        whole, alone = (rules.treatment(name, rules.selected(mask)[name]) for mask in (None, ours(part)))
         whole, alone = (
             float(_light(one.sites.mean_under(one.curves)) / _light(one.sites.mean)) for one in (whole, alone)
         )

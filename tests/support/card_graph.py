@@ -1,6 +1,7 @@
 """One graph that has every node of the pack, run by ComfyUI's own executor. It needs a process of its own."""
 
 import asyncio
+import os
 import sys
 from collections import Counter
 from dataclasses import dataclass
@@ -66,7 +67,9 @@ def _add_instant(add, elsewhere):
     frames = add("frames", "RepeatImageBatch", image=content, amount=2)[0]
     add("video", "DGPST_InstantTransfer", **pair | {"content": frames}, steady=True, keep_complexion=True)
     add("marks", "DGPST_InstantTransfer", **pair | {"content": frames}, steady=True, light=0.5, medium=1.0)
-    add("folder", "DGPST_InstantFolder", reference=reference, folder="shoot", size=64, reference_mask=mask)
+    # Another run's results would be found up to date.
+    shoot = {"folder": "shoot", "save_in": str(os.getpid())}
+    add("folder", "DGPST_InstantFolder", reference=reference, **shoot, size=64, reference_mask=mask)
     saved = add("saved look", "DGPST_LoadLook", file="saved.look")[0]
     look = add("look", "DGPST_MakeLook", look=saved, reference=content, parts="hair", reference_mask=elsewhere(mask))[0]
     add("kept look", "DGPST_SaveLook", look=look)
