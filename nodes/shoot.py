@@ -11,7 +11,7 @@ from ..dgpst.settings import DINOV2, FULL, SIZE, Amounts, Format, Take
 from .checks import checked
 from .host import folders, previews
 from .host.networks import instant_engine
-from .host.progress import PictureProgress
+from .host.progress import progress_bar
 from .host.sockets import to_image
 from .looks import lending
 from .schema import (
@@ -129,10 +129,11 @@ class InstantFolder(io.ComfyNode):
 
         source, out = folders.input_file(folder), folders.output_folder(f"{save_in.strip() or '.'}/{folder}")
         look, lends = lending(cls.hidden, reference, reference_transparency, reference_mask)
-        shown, first, progress = [], [], PictureProgress()
+        # The bar shows no picture, because the editor would keep that in place of the results.
+        shown, first = [], []
 
         def on_result(job: "Job", picture: Tensor, result: Tensor) -> None:
-            progress.show(small := previews.shrunk(result, previews.RESULT_SIDE))
+            small = previews.shrunk(result, previews.RESULT_SIDE)
             if not first:
                 first.extend([previews.shrunk(picture, previews.RESULT_SIDE), small])
             if len(shown) < MOST_PREVIEWS:
@@ -148,7 +149,7 @@ class InstantFolder(io.ComfyNode):
             sweep=sweep,
             overwrite=overwrite,
             keep_location=keep_location,
-            progress=progress,
+            progress=progress_bar(1),
             on_result=on_result,
             remedy="switch on overwrite",
             check_path=folders.check_inside,

@@ -151,7 +151,7 @@ def outputs(pictures: list[Path], folder: Path, format: Format = "png", content:
         while name.casefold() in taken:
             name += picture.suffix
         taken.add(name.casefold())
-        own = (content or picture).suffix
+        own = re.sub(r"(?i)\.(jpe|jfif)$", ".jpg", (content or picture).suffix)
         suffix = f".{format}" if format != "same" else own if own.lower() in WRITE_SUFFIXES else ".png"
         paths.append(folder / f"{name}{suffix}")
     return paths

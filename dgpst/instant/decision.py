@@ -25,6 +25,8 @@ class Settled:
     had_face: bool
     treatments: dict[str, Treatment] = field(default_factory=dict)
     evening: dict[str, float] = field(default_factory=dict)
+    mirroring: dict[int, Tensor] = field(default_factory=dict)
+    """Of each reference's side light."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ class Decision:
             for part, main in mains.items()
             if main in everything and settled.evening[main]
         }
-        patterns = _patterns(content, lenders, taking, mask, bool(as_one), 1 - settled.evening.get("skin", 0.0))
+        patterns = _patterns(settled, content, lenders, taking, mask, bool(as_one))
         toning = () if as_one else lenders.weighted("grade", lenders.each)
         return cls(settled.graded, content, taking, bool(as_one), treatments, patterns, patches, toning)
 
@@ -94,16 +96,16 @@ def _carried(earlier: Treatment, sites: Sites) -> Treatment:
 
 
 def _patterns(
-    content: Measured, lenders: Lenders, taking: Taking, mask: Tensor | None, as_one: bool, kept: float
+    settled: Settled, content: Measured, lenders: Lenders, taking: Taking, mask: Tensor | None, as_one: bool
 ) -> Tensor | None:
     if (ours := content.pattern) is None:
         return None
+    kept, found = 1 - settled.evening.get("skin", 0.0), []
     fading, takes_light = ours.amounts.new_tensor([1, kept, kept]), content.portrait.selects_face(mask)
-    found = [
-        ours.towards(theirs, taking.times(shares), takes_light, fading)
-        for one, shares in zip(lenders.each, lenders.shares, strict=True)
-        if (theirs := one.measured.pattern) and not as_one
-    ]
+    for number, (one, shares) in enumerate(zip(lenders.each, lenders.shares, strict=True)):
+        if (theirs := one.measured.pattern) and not as_one:
+            mirroring = settled.mirroring.setdefault(number, ours.mirroring(theirs))
+            found.append(ours.towards(theirs, mirroring, taking.times(shares), takes_light, fading))
     if not found:
         return ours.drawn.repeat(1, 2, 1, 1)
     owns, taken = (torch.stack(some) for some in zip(*found, strict=True))

@@ -87,13 +87,19 @@ class Pattern:
         """As tones of the skin's layer."""
         return _drawn(self.shapes, self.amounts)
 
-    def towards(self, other: "Pattern", taking: Taking, takes_light: bool, fading: Tensor) -> tuple[Tensor, Tensor]:
+    def mirroring(self, other: "Pattern") -> Tensor:
+        """1 if we are clearly lit from the other side than it is. By degrees, so that like pictures agree."""
+        own_side, side = (x.amounts[_SIDE] for x in (self, other))
+        against = -own_side @ F.normalize(side, dim=0) / (MIRRORED_AT * side.norm() + 1e-3).clamp(max=SLIGHT)
+        return (4 * (against - 1)).clamp(0, 1)
+
+    def towards(
+        self, other: "Pattern", mirroring: Tensor, taking: Taking, takes_light: bool, fading: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """Its own tones, and what is taken of the other's. That goes on top of its own, times `fading`."""
         left = self.amounts * fading
-        change, (own_side, side) = other.amounts - left, (x.amounts[_SIDE] for x in (self, other))
-        # The reference is mirrored if we are clearly lit from the other side: by degrees, so that like pictures agree.
-        against = -own_side @ F.normalize(side, dim=0) / (MIRRORED_AT * side.norm() + 1e-3).clamp(max=SLIGHT)
-        change[_SIDE] -= 2 * side * (4 * (against - 1)).clamp(0, 1)
+        change = other.amounts - left
+        change[_SIDE] -= 2 * other.amounts[_SIDE] * mirroring
         change *= other.seen
         # Faint colours from side to side are those of the skin, and not of gels.
         change[_SIDE, 1:] *= clear(change[_SIDE, 1:])

@@ -10,7 +10,7 @@ from dgpst import InputError, read_picture, style_folder, write_picture
 from dgpst.cli import engines, main
 from dgpst.delivery.doubts import doubts
 from dgpst.delivery.shoot import Delivery
-from dgpst.files.jobs import plan
+from dgpst.files.jobs import outputs, plan
 from dgpst.files.ownership import mark_of
 from dgpst.imaging.images import resize
 
@@ -35,6 +35,11 @@ def run(shoot, recipe=1, **options):
         return 1 - picture.pixels
 
     return made, Delivery(style, lambda _: recipe, None).run(jobs, review=True)
+
+
+def test_the_same_format_is_the_nearest_that_can_be_written(tmp_path):
+    made = outputs([tmp_path / name for name in ("a.JPG", "b.jfif", "c.heic")], tmp_path, "same")
+    assert [path.name for path in made] == ["a.JPG", "b.jpg", "c.png"]
 
 
 @pytest.mark.parametrize(

@@ -122,6 +122,18 @@ def test_a_person_who_walks_leaves_no_trail_and_the_wall_holds_still(style, astr
     assert abs(moved[left].mean() - moved[never].mean()) < 3
 
 
+def test_the_references_side_light_does_not_change_sides_within_a_shot(style, still):
+    across = ((torch.arange(SIDE) - 82) / 12).tanh()
+    frames = (still * (0.8 + 0.2 * across * torch.linspace(-0.7, 0.3, 4).view(-1, 1, 1, 1))).clamp(0, 1)
+    gel = (still * (0.7 + 0.3 * across * torch.tensor([1.0, 0.5, -0.5]).view(3, 1, 1))).clamp(0, 1)
+    sides = []
+    for steady in (True, False):
+        # A mask for each frame has every frame painted in full.
+        cheeks = to_lab(style(frames, gel, steady=steady, content_mask=torch.ones_like(frames[:, :1])))[:, 2, 55:70]
+        sides.append((cheeks[..., 66:74].mean((1, 2)) > cheeks[..., 90:98].mean((1, 2))).unique().numel())
+    assert sides == [1, 2]
+
+
 def test_a_cut_starts_afresh(style, scene, hopper, tanguy):
     after = pan(resize(hopper, (300, 256))[..., :SIDE, :], 2)
     assert torch.equal(style(torch.cat([pan(scene, 2), after]), tanguy)[2:], style(after, tanguy))

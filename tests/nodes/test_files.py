@@ -102,12 +102,12 @@ class TestFolder:
         with pytest.raises(ValueError, match="no person 9 in the reference"):
             run(reference_person=9)
 
-    def test_cancel_keeps_what_is_finished_and_progress_shows_it(self, run, folders, small, monkeypatch):
+    def test_cancel_keeps_what_is_finished(self, run, folders, small, monkeypatch):
         import comfy.model_management as memory
         import comfy.utils
 
         def cancel(done, total, preview, **_):
-            assert (done, total, preview[1].size) == (1, 2, (48, 64))
+            assert (done, total, preview) == (1, 2, None)
             raise memory.InterruptProcessingException
 
         for name in "ab":
