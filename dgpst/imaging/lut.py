@@ -12,16 +12,19 @@ BEND, SAG = 2e-6, 2e-4
 STRAIGHT = 1e-3
 """Holds that straight map to no change along colours that the picture lacks, as all hues of a grey one."""
 MOST_ROUNDS = 120
+MOST_DOUBT = 0.03
+"""In RGB. Colours that differ by less than the map's own error change alike, or it would bring out noise and blocks."""
 
 
 def fitted(before: Tensor, after: Tensor) -> Tensor:
-    """From rows of RGB, a table of (3, blue, green, red). It is refined from a coarse one, so it is smooth in gaps."""
+    """From rows of RGB, a table of (3, blue, green, red)."""
     known = F.pad(before, (0, 1), value=1)
     system = known.T @ known / len(known) + STRAIGHT * torch.diag(known.new_tensor([1, 1, 1, 0]))
     straight = torch.linalg.solve(system, known.T @ (after - before) / len(known))
-    table, rest = before.new_zeros(3, 2, 2, 2), after - before - known @ straight
-    for side in (5, 9, 17, LUT_POINTS):
-        table = _solved(F.interpolate(table[None], (side,) * 3, mode="trilinear", align_corners=True)[0], before, rest)
+    rest = after - before - known @ straight
+    doubt = (rest - looked_up(_refined(before, rest), before)).norm(dim=1).mean().clamp(max=MOST_DOUBT)
+    noise = doubt * torch.randn(before.shape, generator=torch.Generator().manual_seed(0))
+    table = _refined(torch.cat([before + noise, before - noise]).clamp(0, 1), rest.repeat(2, 1))
     nodes = torch.cartesian_prod(*[torch.linspace(0, 1, LUT_POINTS)] * 3).flip(1)
     return (table + (nodes + F.pad(nodes, (0, 1), value=1) @ straight).T.view(table.shape)).clamp(0, 1)
 
@@ -29,6 +32,15 @@ def fitted(before: Tensor, after: Tensor) -> Tensor:
 def looked_up(table: Tensor, colours: Tensor) -> Tensor:
     """Rows of RGB through the table."""
     return F.grid_sample(table[None], (2 * colours - 1)[None, None, None], align_corners=True)[0, :, 0, 0].T
+
+
+def _refined(colours: Tensor, wanted: Tensor) -> Tensor:
+    """From a coarse table, so it is smooth in gaps."""
+    table = colours.new_zeros(3, 2, 2, 2)
+    for side in (5, 9, 17, LUT_POINTS):
+        finer = F.interpolate(table[None], (side,) * 3, mode="trilinear", align_corners=True)[0]
+        table = _solved(finer, colours, wanted)
+    return table
 
 
 def _solved(table: Tensor, colours: Tensor, wanted: Tensor) -> Tensor:

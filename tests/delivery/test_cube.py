@@ -46,6 +46,15 @@ def test_it_reports_what_only_a_place_could_tell(astronaut, tmp_path):
     assert loss.missed > 0.8 * loss.change and f"{loss.missed:.1f} colour units" in str(loss)
 
 
+def test_a_faint_tint_that_only_happens_to_go_with_the_change_is_not_blown_up(tmp_path):
+    across = torch.linspace(-1, 1, 256).expand(1, 1, 256, 256)
+    blocks = torch.randn(1, 1, 32, 32, generator=torch.Generator().manual_seed(0)).repeat_interleave(8, 2)
+    wall = 0.6 + torch.tensor([0.004, 0, -0.004]).view(3, 1, 1) * (across + blocks.repeat_interleave(8, 3))
+    write_cube(path := tmp_path / "a.cube", wall, wall + 0.15 * across)
+    before, after = (cie76(x[..., 8:, :], x[..., :-8, :]).mean() for x in (wall, through_ffmpeg(wall, path)))
+    assert after < 1.5 * before
+
+
 def test_another_name_is_refused(astronaut, tmp_path):
     with pytest.raises(InputError, match=r"end it in \.cube"):
         write_cube(tmp_path / "a.png", astronaut, astronaut)
