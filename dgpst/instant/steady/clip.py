@@ -122,9 +122,9 @@ class _Styler:
             self._memory = Memory()
             painted = replace(painted, styled=painted.small[:, :3])
             return replace(painted, marks=painted.repaint and Marks(painted.styled, torch.ones_like(painted.cover)))
+        marks = painted.repaint and self._marks(painted.small, painted.styled, painted.repaint(painted.styled))
         if last and flow is not None and last.change.any():
             painted = painted.held_to(last, flow.to(painted.small))
-        marks = painted.repaint and self._marks(painted.styled, painted.repaint(painted.styled))
         return replace(painted, marks=marks, repaint=None)
 
     def _between(
