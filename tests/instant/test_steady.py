@@ -134,6 +134,12 @@ def test_the_references_side_light_does_not_change_sides_within_a_shot(style, st
     assert sides == [1, 2]
 
 
+def test_a_grey_look_stays_grey_while_the_cameras_white_drifts(style, still, hopper):
+    frames = (still + torch.tensor([0.01, 0, -0.01]).view(3, 1, 1) * torch.arange(5).view(-1, 1, 1, 1)).clamp(0, 1)
+    result = style(frames, hopper.mean(1, keepdim=True), content_mask=torch.ones_like(frames[:, :1]))
+    assert to_lab(result)[:, 1:].norm(dim=1).mean((1, 2)).max() < 1
+
+
 def test_a_cut_starts_afresh(style, scene, hopper, tanguy):
     after = pan(resize(hopper, (300, 256))[..., :SIDE, :], 2)
     assert torch.equal(style(torch.cat([pan(scene, 2), after]), tanguy)[2:], style(after, tanguy))

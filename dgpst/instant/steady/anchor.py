@@ -55,6 +55,11 @@ class Painted:
     def slopes(self) -> Tensor:
         return detail_slopes(self.small[:, :3], self.change, PAINTED_FIT).flatten(0, 1)[None]
 
+    def adapted(self, off: Tensor, flow: Tensor | None = None) -> Tensor:
+        """What the change gains where the colours are a little off. A grey look, for one, takes their tint away."""
+        slopes = resample(self.slopes if flow is None else moved(self.slopes, flow), size_of(off))
+        return (slopes.view(3, 3, *size_of(off)) * off.clamp(-3 * SAME_COLOUR, 3 * SAME_COLOUR)).sum(1)
+
     def held_to(self, earlier: "Painted", flow: Tensor) -> "Painted":
         """With the change that each point had before, as far as it is still the same point."""
         now, size = self.small[:, :3], size_of(self.small)
@@ -63,6 +68,7 @@ class Painted:
         colours, fresh, followed, carried = (
             resample(x, half) for x in (now, self.change, moved(before, flow), moved(held, flow))
         )
+        carried, held = carried + self.adapted(colours - followed), held + self.adapted(now - before)
         # Where it moves, only a slight and broad difference is made up for: the flow is not exact.
         same = (
             _alike(colours, followed, SAME_COLOUR)
@@ -89,8 +95,7 @@ def between(small: Tensor, anchors: Sequence[tuple[Painted, Tensor, float]]) -> 
     half, changes, weights = scaled(size, 0.5), [], []
     for anchor, flow, nearness in anchors:
         before, change = moved(torch.cat([anchor.small[:, :3], anchor.change], dim=1), flow, size).chunk(2, dim=1)
-        slopes, off = resample(moved(anchor.slopes, flow, half), size).view(3, 3, *size), now - before
-        changes.append(change + (slopes * off.clamp(-3 * SAME_COLOUR, 3 * SAME_COLOUR)).sum(1))
+        changes.append(change + anchor.adapted(off := now - before, flow))
         error = box(resample(off.square().mean(1, keepdim=True), half), 1) / UNMOVED**2
         weights.append(nearness * (resample(was_in_frame(flow), half) + 1e-3) / (1 + error) ** 2)
     shares = (weights := torch.cat(weights)) / weights.sum(0)
