@@ -29,6 +29,7 @@ _CONTAINERS = {
     ".mkv": ("matroska", *_H264),
     ".webm": ("webm", "libvpx-vp9", {"crf": "20", "b": "0", "cpu-used": "4", "row-mt": "1"}),
 }
+_CLOCKED = ("mpegts", "mpeg")
 _HDR = {16: "PQ (HDR10 or Dolby Vision)", 18: "HLG"}
 _TAGS = ("color_primaries", "color_trc", "colorspace", "color_range")
 _RGB, _REC_709, _UNSAID, _REC_601 = 0, 1, 2, 6
@@ -48,12 +49,14 @@ class Video:
             raise InputError(f"There is no video {path}.")
         self.path = path
         self._times: dict[int, tuple[int | None, int]] = {}
-        with self._opened() as (_, stream):
+        with self._opened() as (container, stream):
             first: Any = next(self._decoded(), None)
             if first is None:
                 raise InputError(f"{path} holds no frames.")
             self._rate, self._aspect = stream.average_rate or stream.guessed_rate, stream.sample_aspect_ratio
             self._time_base = stream.time_base
+            # A camcorder's or a broadcast's clock starts anywhere.
+            self._start = (container.start_time or 0) / av.time_base if container.format.name in _CLOCKED else 0.0
         if first.color_trc in _HDR:
             raise InputError(f"{path} is HDR, in {_HDR[first.color_trc]}; export it as SDR (Rec. 709) first.")
         if first.width * first.height > _MOST_VIDEO_PIXELS:
@@ -99,10 +102,11 @@ class Video:
             made.metadata.update(_kept(source.metadata, keep_location))
             stream = self._stream(made, codec, options)
             stream.metadata.update(_kept(own.metadata, keep_location))
-            others = _Others(source, made, self.path)
+            others = _Others(source, made, self.path, self._start)
             durations, last = {}, None
             for number, pixels in enumerate(frames):
                 frame, (pts, duration) = self._frame(pixels, stream.codec_context.pix_fmt), self._times[number]
+                pts = None if pts is None else pts - round(self._start / self._time_base)
                 if last is not None and (pts is None or pts <= last):
                     pts = last + durations[last]
                 frame.pts, frame.time_base = (last := pts or 0), self._time_base
@@ -188,11 +192,13 @@ class Video:
 class _Others:
     """Sound and subtitles, copied as they are where the container holds that."""
 
-    def __init__(self, source: Any, made: Any, path: Path) -> None:
+    def __init__(self, source: Any, made: Any, path: Path, start: float) -> None:
+        self._start = start
         self._made, self._streams, self._recoded, self._reached = made, {}, set(), -math.inf
         for stream in (*source.streams.audio, *source.streams.subtitles):
             codec = stream.codec_context and stream.codec_context.codec.canonical_name
-            if codec in made.supported_codecs:
+            # An MP4 can hold PCM, but few players know that.
+            if codec in made.supported_codecs and not (made.format.name == "mp4" and codec.startswith("pcm")):
                 self._streams[stream.index] = made.add_stream_from_template(stream)
             elif stream.type == "audio" and codec:
                 name = "libopus" if made.format.name == "webm" else "aac"
@@ -212,6 +218,8 @@ class _Others:
         if seconds is not None and self._reached > seconds:
             return
         for packet in self._packets:
+            early = round(self._start / packet.time_base)
+            packet.pts, packet.dts = (None if time is None else time - early for time in (packet.pts, packet.dts))
             stream, self._reached = (
                 self._streams[index := packet.stream.index],
                 float((packet.pts or 0) * packet.time_base),

@@ -31,7 +31,7 @@ def check_format(path: Path, has_alpha: bool = False) -> None:
     if path.suffix.lower() not in WRITE_SUFFIXES or path.is_dir():
         raise InputError(f"{path} is not a name for a picture file; end it in .png, .tif, .webp or .jpg.")
     if has_alpha and path.suffix.lower() in _JPEG:
-        raise InputError(f"The picture has transparency, which {path} cannot hold; write a .png, .tif or .webp.")
+        raise InputError(f"The picture has transparency, which {path} cannot hold; write it as PNG or TIFF.")
 
 
 def write_picture(

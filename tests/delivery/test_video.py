@@ -17,8 +17,8 @@ TIMES = [1500, 1540, 1620, 1640, 1760, 1800]
 """In milliseconds: a late start, and a rate that varies."""
 
 
-def record(path, picture, layout="yuv420p", matrix=None, sound="aac", times=TIMES, **tags):
-    with av.open(str(path), "w", options={"movflags": "+faststart"}) as file:
+def record(path, picture, layout="yuv420p", matrix=None, sound="aac", times=TIMES, clock=False, **tags):
+    with av.open(str(path), "w", options={"output_ts_offset": "10"} if clock else {"movflags": "+faststart"}) as file:
         file.metadata.update({"title": "Grüße", "location": "+48.1+011.5/"})
         stream = file.add_stream("libx264", 25, {"crf": "8"}, height=picture.shape[2], width=picture.shape[3])
         stream.codec_context.pix_fmt = layout
@@ -100,6 +100,15 @@ def test_sound_is_coded_anew_only_where_it_must_be(picture, tmp_path, name):
     with av.open(str(copied(record(tmp_path / "in.mp4", picture), tmp_path / name))) as file:
         assert file.streams.audio[0].codec_context.name == ("opus" if name == "out.webm" else "aac")
         assert sum(frame.samples for frame in file.decode(audio=0)) == pytest.approx(96000, rel=0.03)
+
+
+def test_a_camcorders_clock_is_no_late_start_and_pcm_is_not_put_in_an_mp4(picture, tmp_path):
+    source = record(tmp_path / "in.mts", picture, times=[0, 40, 80], sound="ac3", clock=True)
+    with av.open(str(source)) as before, av.open(str(copied(source, tmp_path / "out.mp4"))) as after:
+        starts = [[float(one.start_time * one.time_base) for one in file.streams] for file in (before, after)]
+    assert min(starts[0]) > 9 and starts[1] == pytest.approx([time - min(starts[0]) for time in starts[0]], abs=0.01)
+    with av.open(str(copied(record(tmp_path / "in.mov", picture, sound="pcm_s16le"), tmp_path / "out.mp4"))) as file:
+        assert file.streams.audio[0].codec_context.name == "aac"
 
 
 def test_hdr_and_damage_are_refused_before_any_model_loads(picture, tmp_path, capsys, monkeypatch):

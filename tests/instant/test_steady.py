@@ -140,6 +140,12 @@ def test_a_grey_look_stays_grey_while_the_cameras_white_drifts(style, still, hop
     assert to_lab(result)[:, 1:].norm(dim=1).mean((1, 2)).max() < 1
 
 
+def test_a_dissolve_melts_one_shots_result_into_the_others(style, still, hopper, tanguy):
+    other, shares = resize(hopper, (200, SIDE))[..., :SIDE, :], torch.tensor([0, 0, 0.2, 0.4, 0.6, 0.8, 1, 1])
+    result = style(still.lerp(other, shares := shares.view(-1, 1, 1, 1)), tanguy)
+    assert cie76(result, style(still, tanguy).lerp(style(other, tanguy), shares)).mean((1, 2)).max() < 1
+
+
 def test_a_cut_starts_afresh(style, scene, hopper, tanguy):
     after = pan(resize(hopper, (300, 256))[..., :SIDE, :], 2)
     assert torch.equal(style(torch.cat([pan(scene, 2), after]), tanguy)[2:], style(after, tanguy))

@@ -60,6 +60,23 @@ class Painted:
         slopes = resample(self.slopes if flow is None else moved(self.slopes, flow), size_of(off))
         return (slopes.view(3, 3, *size_of(off)) * off.clamp(-3 * SAME_COLOUR, 3 * SAME_COLOUR)).sum(1)
 
+    def mixed_with(self, other: "Painted", share: float) -> "Painted":
+        """As in a dissolve."""
+
+        def mix(ours: Tensor, theirs: Tensor | None) -> Tensor:
+            return ours if theirs is None else ours.lerp(resample(theirs, size_of(ours)), share)
+
+        marks, theirs = self.marks, other.marks
+        return replace(
+            self,
+            small=mix(self.small[:, :3], other.small[:, :3]),
+            styled=mix(self.styled, other.styled),
+            cover=mix(self.cover, other.cover),
+            mask=other.mask if self.mask is None else mix(self.mask, other.mask),
+            marks=marks and theirs and replace(marks, picture=mix(marks.picture, theirs.picture)),
+            inside=self.inside if self.inside == other.inside else None,
+        )
+
     def held_to(self, earlier: "Painted", flow: Tensor) -> "Painted":
         """With the change that each point had before, as far as it is still the same point."""
         now, size = self.small[:, :3], size_of(self.small)

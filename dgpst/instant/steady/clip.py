@@ -5,7 +5,7 @@ Fades and flashes are undone first and put back last, so they pass through.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 
 import torch
 from torch import Tensor
@@ -52,19 +52,33 @@ def steadied(
         if progress:
             progress(done, max(1, total))
 
-    shots = surveyed(footage, tick)
+    shots = surveyed(footage, tick, dissolves=not each)
     total, frames, ahead, passed = sum(len(shot.exposures) for shot in shots), footage(), None, 0
+    melting: list[tuple[Frame, float]] = []
+    last = None
     for shot in shots:
-        first, key = done, None
+        first, key, own = done + len(melting), None, islice(frames, len(shot.exposures))
+        if shot.shares:
+            melting = list(zip(own, shot.shares, strict=True))
+            continue
         if shot.key:
             ahead = ahead or footage()
             for key in islice(ahead, first + shot.key + 1 - passed):  # noqa: B007
                 tick()
             passed = first + shot.key + 1
-        for found in _Styler(shot, first, paint, tick, each).frames(islice(frames, len(shot.exposures)), key):
-            yield found
-            done += 1
-            tick()
+        for frame, painted in _Styler(shot, first, paint, tick, each).frames(own, key):
+            melted = (_melted(read, (last or painted).mixed_with(painted, share)) for read, share in melting)
+            for found in chain(melted, [(frame, painted)]):
+                yield found
+                done += 1
+                tick()
+            last, melting = painted, []
+
+
+def _melted(read: Frame, mix: Painted) -> tuple[Tensor, Painted]:
+    small = shrunken(frame := read(None), size_of(mix.small)).to(mix.small)
+    flow = tracked(*(at_most(x[:, :3], FOLLOWED).cpu() for x in (small, mix.small)), None)
+    return frame, between(small, [(mix, flow.to(small), 1.0)])
 
 
 @dataclass(frozen=True)

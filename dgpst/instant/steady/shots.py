@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import groupby
 
 import torch
 import torch.nn.functional as F
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from ...imaging.images import hide, resample, scaled, size_of
 from ...imaging.smoothing import box
+from .dissolves import with_shares
 from .motion import moved, tracked, was_in_frame
 
 Frame = Callable[[int | None], Tensor]
@@ -57,6 +59,8 @@ class Shot:
     exposures: list[Exposure] = field(default_factory=list)
     key: int | None = None
     """The first of its frames at full strength, which decides the look. None if it shows nothing."""
+    shares: tuple[float, ...] = ()
+    """If it is a dissolve: how much of each frame is the next shot."""
 
 
 def footage_of(frames: Sequence[Tensor]) -> Footage:
@@ -70,8 +74,28 @@ def at_most(image: Tensor, short: int) -> Tensor:
     return resample(image, scaled(size_of(image), min(1, short / min(size_of(image)))))
 
 
-def surveyed(footage: Footage, tick: Callable[[], None]) -> list[Shot]:
-    shots, thumbnails = [Shot()], (read(THUMBNAIL)[:, :3].mean(1, keepdim=True).cpu() for read in footage())
+def surveyed(footage: Footage, tick: Callable[[], None], dissolves: bool) -> list[Shot]:
+    def thumbnails() -> Iterator[Tensor]:
+        for read in footage():
+            tick()
+            yield read(THUMBNAIL)[:, :3].mean(1, keepdim=True).cpu()
+
+    def differ(first: Tensor, second: Tensor) -> bool:
+        shows = min(float(x.std(correction=0)) for x in (first, second)) > 4 * BLANK
+        return dissolves and shows and _Base(first).exposure_of(second) is None
+
+    shots = []
+    for melts, group in groupby(with_shares(thumbnails(), differ), lambda one: one[1] is not None):
+        if melts:
+            shares = tuple(share or 0.0 for _, share in group)
+            shots.append(Shot([Exposure()] * len(shares), shares=shares))
+        else:
+            shots += _at_cuts((grey for grey, _ in group), tick)
+    return shots
+
+
+def _at_cuts(thumbnails: Iterator[Tensor], tick: Callable[[], None]) -> list[Shot]:
+    shots = [Shot()]
     waiting: deque[Tensor] = deque()
     missed: list[Tensor] = []
     base: _Base | None = None
