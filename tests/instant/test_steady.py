@@ -141,8 +141,9 @@ def test_a_grey_look_stays_grey_while_the_cameras_white_drifts(style, still, hop
 
 
 def test_a_dissolve_melts_one_shots_result_into_the_others(style, still, hopper, tanguy):
-    other, shares = resize(hopper, (200, SIDE))[..., :SIDE, :], torch.tensor([0, 0, 0.2, 0.4, 0.6, 0.8, 1, 1])
-    result = style(still.lerp(other, shares := shares.view(-1, 1, 1, 1)), tanguy)
+    other = resize(hopper, (200, SIDE))[..., :SIDE, :]
+    shares = torch.tensor([0, 0, 0.2, 0.4, 0.6, 0.8, 1, 1]).view(-1, 1, 1, 1)
+    result = style(still.lerp(other, shares), tanguy)
     assert cie76(result, style(still, tanguy).lerp(style(other, tanguy), shares)).mean((1, 2)).max() < 1
 
 

@@ -77,8 +77,8 @@ def steadied(
 
 def _melted(read: Frame, mix: Painted) -> tuple[Tensor, Painted]:
     small = shrunken(frame := read(None), size_of(mix.small)).to(mix.small)
-    flow = tracked(*(at_most(x[:, :3], FOLLOWED).cpu() for x in (small, mix.small)), None)
-    return frame, between(small, [(mix, flow.to(small), 1.0)])
+    now, then = (at_most(x[:, :3], FOLLOWED).cpu() for x in (small, mix.small))
+    return frame, between(small, [(mix, tracked(now, then, None).to(small), 1.0)])
 
 
 @dataclass(frozen=True)

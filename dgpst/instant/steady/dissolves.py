@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -11,8 +12,8 @@ LONGEST_DISSOLVE = 90
 """In frames."""
 SAME_WAY = 0.5
 """The cosine between two steps of a dissolve, in which its shots also move."""
-UNMIXED = 0.25
-"""How far a frame may be from a mix of the two ends, as a share of their distance."""
+UNMIXED, USUAL_DISSOLVE = 0.3, 20
+"""How far a frame may be from a mix of the two ends, as a share of their distance. In fewer frames, less can move."""
 
 
 def with_shares(
@@ -31,10 +32,20 @@ def with_shares(
 
 
 def _shares(run: list[Tensor], differ: Callable[[Tensor, Tensor], bool]) -> list[float | None]:
-    if len(run) > 3:
-        *steps, way = (box(grey - run[0], 1).flatten() for grey in run[1:])
-        shares = [(step @ way / (way @ way + 1e-9)).clamp(0, 1) for step in steps]
-        off = max(float((step - share * way).norm()) for step, share in zip(steps, shares, strict=True))
-        if off < UNMIXED * way.norm() and differ(run[0], run[-1]):
-            return [None, *map(float, shares), None]
-    return [None] * len(run)
+    """The run may begin or end with plain motion, so every stretch of it is tried."""
+    found: list[float | None] = [None] * len(run)
+    if len(run) < 4:
+        return found
+    rows = box(torch.cat(run), 1).flatten(1).double()
+    apart, numbers = torch.cdist(rows, rows).square(), torch.arange(len(run))
+    first, last, inner = numbers[:, None, None], numbers[None, :, None], numbers[None, None]
+    way, come = apart[first, last] + 1e-9, apart[first, inner]
+    along = (come + way - apart[inner, last]) / 2
+    shares = (along / way).clamp(0, 1)
+    off = ((come - 2 * shares * along + shares**2 * way) * (first < inner) * (inner < last)).amax(2, keepdim=True)
+    allowed = UNMIXED * ((last - first) / USUAL_DISSOLVE).clamp(max=1)
+    score = (way.sqrt() - off.sqrt()) * (off < allowed**2 * way) * (last - first > 2)
+    start, end = divmod(int(score.argmax()), len(run))
+    if score.max() > 0 and differ(run[start], run[end]):
+        found[start + 1 : end] = shares[start, end, start + 1 : end].tolist()
+    return found
