@@ -25,7 +25,6 @@ from dgpst.regions.close_up import CloseUp
 from dgpst.regions.masks import mask_of
 
 SIZES = {"333x250": (333, 250), "5471x3647": (5471, 3647)}
-VIDEO_FRAMES, VIDEO_SIZE = 8, (360, 640)
 Work = Callable[[Tensor], Any]
 
 
@@ -54,10 +53,9 @@ def _run(content: Tensor, reference: Tensor, folder: Path) -> None:
     styled, look, dino = resize(content, (512, 384)).flip(1), reference.movedim(1, -1), engine.finder.dino.last_layer
     write_picture(folder / "look.png", reference)
 
-    def seconds(work: Work, size: tuple[int, int], frames: int = 1) -> str:
+    def seconds(work: Work, size: tuple[int, int]) -> str:
         """On a picture that no cache has seen, in the memory order that files and ComfyUI give."""
-        first = next(numbers)
-        image = torch.cat([resize(content[..., first:, n : n - frames], size) for n in range(frames)])
+        image = resize(content[..., next(numbers) :, :], size)
         image, start = image.contiguous(memory_format=torch.channels_last), time.perf_counter()
         work(image)
         if torch.cuda.is_available():
@@ -124,8 +122,6 @@ def _run(content: Tensor, reference: Tensor, folder: Path) -> None:
     for name, (api, in_node, arguments) in features.items():
         for label, size in SIZES.items():
             row(name, label, seconds(api, size), seconds(in_node, size), command(size, *arguments) if arguments else "")
-    video = (seconds(work, VIDEO_SIZE, VIDEO_FRAMES) for work in transfer(steady=True))
-    row(f"Steady video of {VIDEO_FRAMES}", "x".join(map(str, VIDEO_SIZE)), *video, "")
 
 
 def _like(styled: Tensor, original: Tensor) -> Tensor:
