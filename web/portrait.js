@@ -26,7 +26,8 @@ function setUp(node) {
         if (!name) return;
         if (painting.value) return show(painting.value);
         const answer = await (await api.fetchApi(`/dgpst/preview?file=${encodeURIComponent(name)}`)).json();
-        if (name !== file.value || painting.value) return;
+        // By now another workflow may be open, where another node has this id.
+        if (name !== file.value || painting.value || node.graph?.getNodeById(node.id) !== node) return;
         if (answer.filename) show(`${answer.filename} [temp]`);
         if (!tellNotes) return;
         if (answer.error) tell("error", answer.error);
