@@ -17,7 +17,7 @@ from av.video.reformatter import Interpolation  # pyright: ignore[reportMissingM
 from torch import Tensor
 
 from ..errors import InputError, note
-from ..imaging.images import Size, scaled
+from ..imaging.images import Size, no_larger
 from .atomic import replacing
 from .folders import VIDEO_SUFFIXES
 
@@ -141,7 +141,7 @@ class Video:
                 raise InputError(f"{self.path} is cut short: {whole} of its {stream.frames} frames are there.")
 
     def _pixels(self, frame: Any, short: int | None) -> Tensor:
-        size = self._size if short is None else scaled(self._size, min(1, short / min(self._size)))
+        size = self._size if short is None else no_larger(self._size, short)
         layout, white = ("rgb48le", 65535) if self._is_deep or short else ("rgb24", 255)
         frame.colorspace = frame.colorspace if frame.format.is_rgb else self._colours
         array = frame.reformat(

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .colour import at_lightness, from_lab, to_lab
-from .images import alpha_of, resample, scaled, size_of
+from .images import alpha_of, no_larger, resample, scaled, size_of
 from .smoothing import box, nearest_mean
 
 PAPER_GRID = 32
@@ -46,5 +46,5 @@ def washed(drawing: Tensor, styled: Tensor, cover: Tensor | None) -> Tensor:
 
 def _paper(picture: Tensor) -> Tensor:
     """The lightest grey in each cell."""
-    grid = scaled(size_of(picture), min(1, PAPER_GRID / min(size_of(picture))))
+    grid = no_larger(size_of(picture), PAPER_GRID)
     return F.max_pool2d(resample(picture[:, :3].mean(1, keepdim=True), scaled(grid, 8)), 8)

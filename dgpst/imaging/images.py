@@ -56,6 +56,10 @@ def scaled(size: Size, scale: float) -> Size:
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
+def no_larger(size: Size, short_side: int) -> Size:
+    return scaled(size, min(1, short_side / min(size)))
+
+
 def pixel_span(start: float, stop: float, length: int) -> slice:
     """The nearest whole pixels within a side of this length, and at least one."""
     first = min(length - 1, max(0, round(start)))
@@ -76,6 +80,10 @@ def resample(values: Tensor, size: Size) -> Tensor:
     if _shrink(values, size) > 1:
         return _antialiased(values, size, "bilinear")
     return F.interpolate(values, size, mode="bilinear")
+
+
+def at_most(values: Tensor, short_side: int) -> Tensor:
+    return resample(values, no_larger(size_of(values), short_side))
 
 
 def at_places(values: Tensor, places: Tensor, size: Size | None = None) -> Tensor:

@@ -11,7 +11,7 @@ from torch import Tensor
 from ..errors import InputError, UnusableModelError
 from ..files.given import ImageLike, as_image, name_of
 from ..imaging.finish import shrunken
-from ..imaging.images import bounded, scaled, size_of
+from ..imaging.images import bounded, no_larger, size_of
 from ..memo import Memo, digest
 from ..models.devices import chosen_device
 from ..regions.choice import Choice, Names, check_person
@@ -196,8 +196,7 @@ class InstantEngine:
 
 def _for_networks(image: Tensor, short_side: int) -> Tensor:
     """Twice the working size leaves small faces enough pixels for their closer pass."""
-    smaller = scaled(size_of(image), min(1, 2 * max(short_side, SIZE) / min(size_of(image))))
-    return shrunken(image, smaller)
+    return shrunken(image, no_larger(size_of(image), 2 * max(short_side, SIZE)))
 
 
 def _sam_beside(finder: RegionFinder, source: str | Path) -> Sam:

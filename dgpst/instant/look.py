@@ -16,7 +16,7 @@ from ..errors import InputError
 from ..files.atomic import replacing
 from ..files.folders import LOOK_SUFFIX
 from ..files.given import ImageLike, as_image, as_mask, as_path, name_of
-from ..imaging.images import check_lends, hide, item, paired_count, resample, scaled, size_of
+from ..imaging.images import at_most, check_lends, hide, item, paired_count
 from ..memo import digest
 from ..regions.choice import check_person
 from ..settings import FINEST, check_number
@@ -119,8 +119,7 @@ class Look:
             described.append({"person": one.person, "weight": one.weight, "parts": one.parts})
             for name, values in zip(_PLANES, (hide(one.pixels), one.mask, one.regions), strict=True):
                 if values is not None:
-                    values = resample(values, scaled(size_of(values), min(1, FINEST / min(size_of(values)))))
-                    tensors[f"{number}.{name}"] = _packed(values.cpu())
+                    tensors[f"{number}.{name}"] = _packed(at_most(values, FINEST).cpu())
         return save(tensors, {"look": json.dumps({"version": LOOK_VERSION, "references": described})})
 
     def save(self, path: str | Path) -> None:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ...imaging.bars import inside_bars
 from ...imaging.finish import shrunken
-from ...imaging.images import resample, size_of
+from ...imaging.images import at_most, resample, size_of
 from ...imaging.marks import Marks
 from ...imaging.smoothing import box
 from ...settings import Progress
@@ -20,7 +20,7 @@ from ..solve import Memory
 from .anchor import SAME_COLOUR, Painted, between
 from .marks import CarriedMarks
 from .motion import moved, tracked, was_in_frame
-from .shots import Exposure, Footage, Frame, Shot, at_most, surveyed
+from .shots import Exposure, Footage, Frame, Shot, surveyed
 
 Paint = Callable[[int, Tensor, Memory], Painted]
 

@@ -6,11 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...imaging.images import resample, size_of
+from ...imaging.images import at_most, resample, size_of
 from ...imaging.marks import Marks
 from ...imaging.smoothing import blurred, box
 from .motion import moved, tracked, was_in_frame
-from .shots import at_most
 
 TRACKED = 256
 """The short side that motion is found at."""

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...imaging.images import hide, resample, scaled, size_of
+from ...imaging.images import at_most, hide
 from ...imaging.smoothing import box
 from .dissolves import with_shares
 from .motion import moved, tracked, was_in_frame
@@ -68,10 +68,6 @@ def footage_of(frames: Sequence[Tensor]) -> Footage:
         return frame if short is None else at_most(hide(frame), short)
 
     return lambda: (partial(read, frame) for frame in frames)
-
-
-def at_most(image: Tensor, short: int) -> Tensor:
-    return resample(image, scaled(size_of(image), min(1, short / min(size_of(image)))))
 
 
 def surveyed(footage: Footage, tick: Callable[[], None], dissolves: bool) -> list[Shot]:
