@@ -1,8 +1,10 @@
 """The `dgpst` command."""
 
+import gc
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from io import TextIOWrapper
 
@@ -22,9 +24,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     # Imported late, so that --help and a mistyped option answer without loading torch.
     try:
-        if "device" in arguments:
-            arguments.device = import_module(".device", __name__).announced_device(arguments.device)
-        return getattr(import_module(f".{arguments.command}", __name__), arguments.command)(arguments)
+        with _uncollected() if argv is None else nullcontext():
+            if "device" in arguments:
+                arguments.device = import_module(".device", __name__).announced_device(arguments.device)
+            command = getattr(import_module(f".{arguments.command}", __name__), arguments.command)
+        return command(arguments)
     except (InputError, OSError, UnicodeEncodeError) as error:
         print(f"dgpst: {error}", file=sys.stderr)
         return 1
@@ -39,3 +43,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """What the libraries make lives to the end. Searching it for garbage would be a quarter of a short run."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

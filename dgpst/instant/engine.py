@@ -68,8 +68,8 @@ class InstantEngine:
     @property
     def fingerprint(self) -> object:
         """Differs between engines whose pictures would."""
-        network = self.finder.dino.network
-        return digest(next(network.parameters()).float()), network.dtype
+        dino = self.finder.dino
+        return digest(next(dino.parameters()).float()), dino.dtype
 
     @torch.inference_mode()
     def analyse(self, image: ImageLike, size: int = SIZE, regions: Tensor | None = None) -> Portrait:
@@ -200,5 +200,4 @@ def _for_networks(image: Tensor, short_side: int) -> Tensor:
 
 
 def _sam_beside(finder: RegionFinder, source: str | Path) -> Sam:
-    network = finder.dino.network
-    return Sam.load(source, network.dtype).to(network.device)
+    return Sam.load(source, finder.dino.dtype).to(finder.dino.device)

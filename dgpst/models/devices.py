@@ -76,5 +76,5 @@ class _ResizingOnCpu(TorchFunctionMode):
 
 
 def resizing_on(device: torch.device) -> AbstractContextManager[Any]:
-    """transformers fits position embeddings to the grid bicubically, which a Mac can only from torch 2.6 on."""
+    """Position embeddings are fitted to the grid bicubically, which a Mac can only from torch 2.6 on."""
     return _ResizingOnCpu() if device.type == "mps" else nullcontext()

@@ -1,7 +1,6 @@
-"""DINOv2 features. transformers is imported on load, because it takes seconds."""
+"""DINOv2 features."""
 
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,10 +8,10 @@ from torch import Tensor, nn
 from ..errors import InputError, UnusableModelError, note
 from ..imaging.images import Size, normalise, resize, scaled, size_of
 from ..settings import DINOV2, Precision
-from .devices import compute_dtype, resizing_on
-from .hub import IMAGENET_MEAN, IMAGENET_STD, pretrained
+from .devices import compute_dtype
+from .hub import IMAGENET_MEAN, IMAGENET_STD, sound_copy
+from .vit import PATCH, VisionTransformer
 
-PATCH = 14
 WIDTH = 384
 CELLS = 1024
 """Every picture is seen as about this many patches, whatever its size and shape."""
@@ -25,17 +24,23 @@ def grid_for(size: Size, cells: int) -> Size:
 
 
 class Dino(nn.Module):
-    def __init__(self, network: Any) -> None:
+    def __init__(self, network: VisionTransformer) -> None:
         super().__init__()
         self.network = network
+
+    @property
+    def device(self) -> torch.device:
+        return self.network.positions.device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.network.positions.dtype
 
     @classmethod
     def load(cls, source: str | Path, device: torch.device, precision: Precision = "auto") -> "Dino":
         """From a folder or by name, in the type that suits `device`. The network stays on the CPU."""
-        from transformers import Dinov2Model
-
-        network = pretrained(Dinov2Model, source, DINOV2)
-        if (width := network.config.hidden_size) != WIDTH:
+        network = sound_copy(VisionTransformer, "Dinov2Model", source, DINOV2)
+        if (width := network.width) != WIDTH:
             raise InputError(f"{source} is a {width}-wide DINOv2; the small one is needed, huggingface.co/{DINOV2}.")
         return cls(network.to(compute_dtype(device, precision)))
 
@@ -50,16 +55,13 @@ class Dino(nn.Module):
             if not (tokens := self._tokens(pixels)).isfinite().all():
                 raise UnusableModelError(
                     f"DINOv2 gives NaN even in fp32, so its files or this device are faulty; "
-                    f"delete {self.network.name_or_path} and get it again from huggingface.co/{DINOV2}."
+                    f"delete {self.network.folder} and get it again from huggingface.co/{DINOV2}."
                 )
             note("DINOv2 gave NaN in half precision on this device, so it runs in fp32.")
         return tokens.transpose(1, 2).unflatten(2, (rows, columns))
 
     def _tokens(self, pixels: Tensor) -> Tensor:
-        network = self.network
-        with resizing_on(network.device):
-            hidden = network(pixels.to(network.device, network.dtype), output_hidden_states=True).hidden_states
-        return torch.cat([network.layernorm(hidden[layer][:, 1:]) for layer in FEATURE_LAYERS], dim=-1).float()
+        return self.network(pixels, FEATURE_LAYERS).float()
 
     def last_layer(self, image: Tensor) -> Tensor:
         return self(image)[:, -WIDTH:]

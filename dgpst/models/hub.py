@@ -1,6 +1,6 @@
-"""Loads a transformers network by name or from a folder."""
+"""Loads a network in the files of transformers, by name or from a folder."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -36,11 +36,21 @@ def fetch(repository: str, files: Sequence[str], again: bool = False) -> Path:
 
 
 def pretrained(kind: Any, source: str | Path, usual_name: str) -> Any:
+    """Of this class of transformers."""
+
+    def read(folder: Path) -> Any:
+        network, report = kind.from_pretrained(folder, use_safetensors=True, output_loading_info=True)
+        return None if report["missing_keys"] else network
+
+    return sound_copy(read, kind.__name__, source, usual_name)
+
+
+def sound_copy(read: Callable[[Path], Any], kind: str, source: str | Path, usual_name: str) -> Any:
     """A sound copy on disk is used without asking the hub. A damaged download is fetched again."""
     remedy = f"a folder with config.json and model.safetensors from huggingface.co/{usual_name}"
     own = Path(source).exists()
     folder = Path(source) if own else cached_folder(str(source), MODEL_FILES)
-    if folder and (network := _whole(kind, folder)):
+    if folder and (network := _whole(read, folder)):
         return network
     if not own:
         state = f"The downloaded copy of {source} is damaged" if folder else f"{source} is not on this machine"
@@ -51,18 +61,17 @@ def pretrained(kind: Any, source: str | Path, usual_name: str) -> Any:
             raise InputError(
                 f"{state}, and could not be fetched ({reason}); connect to the internet once, or give {remedy}."
             ) from error
-        if network := _whole(kind, folder):
+        if network := _whole(read, folder):
             return network
-    raise InputError(f"{source} is damaged, or not a whole {kind.__name__}; give {remedy}.")
+    raise InputError(f"{source} is damaged, or not a whole {kind}; give {remedy}.")
 
 
-def _whole(kind: Any, folder: Path) -> Any:
+def _whole(read: Callable[[Path], Any], folder: Path) -> Any:
     """None unless the files fill the whole network with finite weights."""
     try:
-        network, report = kind.from_pretrained(folder, use_safetensors=True, output_loading_info=True)
+        network = read(folder)
     except (ImportError, MemoryError):
         raise
     except Exception:  # safetensors, JSON and transformers share no narrower class.
         return None
-    sound = not report["missing_keys"] and all(weight.sum().isfinite() for weight in network.parameters())
-    return network if sound else None
+    return network if network and all(weight.sum().isfinite() for weight in network.parameters()) else None

@@ -46,7 +46,7 @@ class RegionFinder(nn.Module):
 
     def forward(self, image: Tensor) -> Seen:
         """One picture."""
-        image = image[:, :3].to(self.dino.network.device)
+        image = image[:, :3].to(self.dino.device)
         features = self.dino(image)
         cells, logits, found = self._read(features, image)
         rows, columns = size_of(features)

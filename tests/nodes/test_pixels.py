@@ -121,7 +121,7 @@ def test_one_person_of_a_label_map_is_chosen_with_a_sam_from_its_folder(node, en
     import comfy.model_management as memory
     import folder_paths
 
-    sam = Sam.load(tiny_sam(Path(folder_paths.models_dir, "sam2/mine")), engine.finder.dino.network.dtype)
+    sam = Sam.load(tiny_sam(Path(folder_paths.models_dir, "sam2/mine")), engine.finder.dino.dtype)
     pair = side_by_side(astronaut, hopper)
     maps = (read_labels(ROOT / f"tests/support/labels/{name}.labels.png") for name in ("astronaut", "grace_hopper"))
     regions = side_by_side(*(from_labels(labels.where(labels < 19, 1)) for labels in maps))

@@ -10,7 +10,7 @@ from sources import LABELS, among
 from torch import Tensor
 
 from dgpst.imaging.images import resample, scaled
-from dgpst.models.dino import PATCH
+from dgpst.models.vit import PATCH
 
 CELLS = 28
 SIDE = CELLS * PATCH

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from dgpst.imaging.images import resample
 from dgpst.models.devices import best_device, wide_range_dtype
-from dgpst.models.dino import PATCH
+from dgpst.models.vit import PATCH
 from dgpst.regions.head import (
     FACE_PIXELS,
     FACE_WINDOW,
