@@ -192,15 +192,11 @@ class Fit:
     """Contrast below this counts as texture, which the map does not follow."""
     detail: float = 1.0
     """How much of the original's texture stays."""
-    exact: bool = False
-    """Whether each of its pixels is to be met, since it lies exactly on the original and was painted for the mask."""
 
 
 FULL = Amounts()
 FINISH_FIT = Fit()
 """For a sampler's picture, whose features drift a little."""
 INSTANT_FIT = Fit(radius=2, edge=0.015)
-"""For a look that is continued beyond a close-up."""
-PAINTED_FIT = Fit(radius=2, edge=0.015, exact=True)
-"""For the instant engine's."""
+"""For the instant engine's, and for a look that is continued beyond a close-up."""
 AUTHORS_FILTER = Fit(radius=8, edge=0.02, detail=0.0)

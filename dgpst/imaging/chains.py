@@ -16,15 +16,25 @@ def chain_solver(springs: Tensor) -> Solver:
 
 
 def _in_turn(after: Tensor) -> Solver:
-    """By LAPACK. The missing spring at the end of each line lets all of them make one system."""
-    from scipy.linalg import lapack
-
-    after = after.flatten()
-    factors = lapack.spttrf((1 + after + after.roll(1)).numpy(), (-after[:-1]).numpy())[:2]  # pyright: ignore[reportAttributeAccessIssue]
+    """By elimination along all the lines together."""
+    after = after.T.contiguous()
+    # Each pivot is kept as what it has beyond its spring, so that nothing is subtracted.
+    own, shares = torch.ones_like(after), torch.empty_like(after)
+    owns, passed = own.unbind(), shares.unbind()
+    for place, spring in enumerate(after.unbind()[:-1]):
+        torch.div(spring, spring + owns[place], out=passed[place])
+        owns[place + 1].addcmul_(passed[place], owns[place])
+    pivots = (own + after)[:, None]
 
     def solve(values: Tensor) -> Tensor:
-        solved, _ = lapack.spttrs(*factors, values.flatten(1).numpy().T)  # pyright: ignore[reportAttributeAccessIssue]
-        return torch.from_numpy(solved.T).view(values.shape)
+        solved = values.permute(2, 0, 1).clone(memory_format=torch.contiguous_format)
+        steps = list(zip(solved.unbind(), solved[1:].unbind(), passed, strict=False))
+        for earlier, later, share in steps:
+            later.addcmul_(earlier, share)
+        solved /= pivots
+        for earlier, later, share in reversed(steps):
+            earlier.addcmul_(later, share)
+        return solved.permute(1, 2, 0)
 
     return solve
 

@@ -6,7 +6,8 @@ from torch import Tensor
 # Linear sRGB to XYZ, with each row divided by the white point.
 _TO_XYZ = torch.tensor([[0.433953, 0.376219, 0.189828], [0.212671, 0.715160, 0.072169], [0.017758, 0.109477, 0.872765]])
 _TO_LAB = torch.tensor([[0.0, 116.0, 0.0], [500.0, -500.0, 0.0], [0.0, 200.0, -200.0]])
-_KNEE = 6 / 29
+_TOE, _KNEE = 0.04045, 6 / 29
+"""Where sRGB's curve turns straight, and Lab's."""
 _BROWNING = 0.012
 
 
@@ -14,27 +15,35 @@ def _mix(matrix: Tensor, image: Tensor) -> Tensor:
     return (matrix.to(image) @ image.reshape(len(image), 3, -1)).view(image.shape)
 
 
+def _power(values: Tensor, exponent: float) -> Tensor:
+    """In place. On a CPU, `pow` and `where` each take several times as long as these curves do without them."""
+    return values.log_().mul_(exponent).exp_()
+
+
 def to_linear(image: Tensor) -> Tensor:
-    return torch.where(image > 0.04045, ((image + 0.055) / 1.055) ** 2.4, image / 12.92)
+    curved = _power(image.clamp(min=_TOE).add_(0.055).div_(1.055), 2.4)
+    return curved.sub(((_TOE + 0.055) / 1.055) ** 2.4).add_(image.clamp(max=_TOE), alpha=1 / 12.92)
 
 
 def from_linear(linear: Tensor) -> Tensor:
-    return torch.where(linear > 0.0031308, 1.055 * linear ** (1 / 2.4) - 0.055, linear * 12.92)
+    curved = _power(linear.clamp(min=_TOE / 12.92), 1 / 2.4).sub((_TOE / 12.92) ** (1 / 2.4))
+    return curved.mul_(1.055).add_(linear.clamp(max=_TOE / 12.92), alpha=12.92)
 
 
 def to_lab(image: Tensor) -> Tensor:
     xyz = _mix(_TO_XYZ, to_linear(image))
-    return _mix(_TO_LAB, torch.where(xyz > _KNEE**3, xyz ** (1 / 3) - 4 / 29, xyz / (3 * _KNEE**2)))
+    root = _power(xyz.clamp(min=_KNEE**3), 1 / 3).sub(_KNEE)
+    return _mix(_TO_LAB, root.add_(xyz.clamp(max=_KNEE**3), alpha=1 / (3 * _KNEE**2)))
 
 
 def from_lab(lab: Tensor) -> Tensor:
     """A colour outside sRGB fades towards the grey of its own lightness until it fits, so its hue holds."""
     root = _mix(_TO_LAB.inverse(), lab) + 4 / 29
-    xyz = torch.where(root > _KNEE, root**3, (root - 4 / 29) * (3 * _KNEE**2))
+    xyz = (root.clamp(min=_KNEE) ** 3).add_(root.clamp(max=_KNEE) - _KNEE, alpha=3 * _KNEE**2)
     grey = xyz[:, 1:2].clamp(0, 1)
     tint = _mix(_TO_XYZ.inverse(), xyz) - xyz[:, 1:2]
-    room = torch.where(tint > 0, 1 - grey, grey) + 1e-6
-    return from_linear((grey + tint / (tint.abs() / room).amax(1, keepdim=True).clamp(min=1)).clamp(0, 1))
+    beyond = (tint.amax(1, keepdim=True) / (1 - grey + 1e-6)).maximum(-tint.amin(1, keepdim=True) / (grey + 1e-6))
+    return from_linear(grey.addcdiv(tint, beyond.clamp(min=1)).clamp(0, 1))
 
 
 def at_lightness(lab: Tensor, light: Tensor) -> Tensor:

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..settings import FINISH_FIT, FULL, SIDE_MULTIPLE, Amounts, Fit
+from ..settings import FINISH_FIT, FULL, INSTANT_FIT, SIDE_MULTIPLE, Amounts, Fit
 from .bars import keep_bars, without_bars
 from .colour import at_lightness, from_lab, to_lab
 from .drawings import how_drawn, washed
@@ -54,7 +55,14 @@ def finish(
         one = item(original, index)
         small_styled = resample(item(styled, index)[:, :3], size).to(one)
         small = shrunken(one, size)
-        carry(one, small, small_styled, amounts, item(mask, index), fit, result, cover and cover(index, small))
+        if amounts.none:
+            result.copy_(one)
+            continue
+        people = cover and cover(index, small)
+        change = change_into(small, small_styled, amounts, item(mask, index), people)
+        local = _fitted_map(small[:, :3], change, fit)
+        local = local if people is None else _in_layers(local, small[:, :3], change, people.to(small), fit)
+        carry(local, one, item(mask, index), result)
         if amounts.medium:
             _own_marks(small, small_styled, amounts).lay_on(result, one, amounts, item(mask, index))
     return results
@@ -102,32 +110,23 @@ def part_way(before: Tensor, after: Tensor, amounts: Amounts, cover: Tensor | No
 @torch.inference_mode(False)
 def empty_results(original: Tensor, count: int) -> Tensor:
     """Channels last, the order that files and ComfyUI keep, so that handing a large result on copies nothing."""
-    return original.new_empty(count, *size_of(original), original.shape[1]).movedim(-1, 1)
+    shape = count, *size_of(original), original.shape[1]
+    # NumPy asks for huge pages, with which a large result is first written several times as fast.
+    results = torch.from_numpy(np.empty(shape, np.float32)) if original.is_cpu else original.new_empty(shape)
+    return results.movedim(-1, 1)
 
 
-def carry(
-    original: Tensor,
-    small: Tensor,
-    styled: Tensor,
-    amounts: Amounts,
-    mask: Tensor | None,
-    fit: Fit,
-    result: Tensor,
-    cover: Tensor | None = None,
-) -> None:
-    """Write to `result` one original, changed as its shrunken copy `small` was changed into `styled`."""
-    if amounts.none:
-        result.copy_(original)
-        return
-    weights = product(None if fit.exact else mask, alpha_of(small), size=size_of(small))
-    small, change = small[:, :3], part_way(small, styled, amounts, cover) - small[:, :3]
-    if weights is not None:
-        # A pixel on a soft edge is a mix. It needs its share of the inside's change, not a share of a mixed change.
-        inside = (2 * weights.to(small) / weights.max().clamp(min=1e-6).to(small) - 1).clamp(min=0) ** 4
-        change = fill(change, inside)
-    local = _exact_map(small, change, fit, size_of(original)) if fit.exact else _fitted_map(small, change, fit)
-    if cover is not None and not fit.exact:
-        local = _in_layers(local, small, change, cover.to(small), fit)
+def change_into(small: Tensor, styled: Tensor, amounts: Amounts, mask: Tensor | None, cover: Tensor | None) -> Tensor:
+    """What is to be added to a shrunken picture. Beyond `mask`, and where it is transparent, the nearest goes on."""
+    change = part_way(small, styled, amounts, cover) - small[:, :3]
+    if (weights := product(mask, alpha_of(small), size=size_of(small))) is None:
+        return change
+    # A pixel on a soft edge is a mix. It needs its share of the inside's change, not a share of a mixed change.
+    return fill(change, (2 * weights.to(small) / weights.max().clamp(min=1e-6).to(small) - 1).clamp(min=0) ** 4)
+
+
+def carry(local: LocalMap, original: Tensor, mask: Tensor | None, result: Tensor) -> None:
+    """Write to `result` one original, with the change that this map gives."""
     mask = None if mask is None else resample(mask, size_of(original))
 
     def changed(rows: slice, pixels: Tensor, change: Tensor) -> Tensor:
@@ -140,9 +139,8 @@ def carry(
 
 def _fitted_map(small: Tensor, change: Tensor, fit: Fit) -> LocalMap:
     prior = _texture_slopes(small, small + change, fit)
-    if not fit.exact:
-        # A sampler redraws the finest strands elsewhere, which would be read as their fading.
-        small, change = (x.lerp(box(x, 1), fit.detail) for x in (small, change))
+    # A sampler redraws the finest strands elsewhere, which would be read as their fading.
+    small, change = (x.lerp(box(x, 1), fit.detail) for x in (small, change))
     return LocalMap.fit(small, change, fit.radius, fit.edge, prior)
 
 
@@ -154,17 +152,13 @@ def _in_layers(local: LocalMap, small: Tensor, change: Tensor, cover: Tensor, fi
     return LocalMap(local.coefficients + F.pad(missed[0, :, None], (0, 0, 0, 0, 3, 0)))
 
 
-def _exact_map(small: Tensor, change: Tensor, fit: Fit, size: Size) -> LocalMap:
-    """It gives just this change, and its slopes serve only the detail that a larger picture of this size adds."""
-    own = size_of(small)
-    slopes = small.new_zeros(3, 3, *own) if size == own else resample(detail_slopes(small, change, fit), own)
-    return LocalMap(torch.cat([slopes, change[0, :, None] - (slopes * small).sum(1, keepdim=True)], dim=1))
-
-
-def detail_slopes(small: Tensor, change: Tensor, fit: Fit) -> Tensor:
-    """At half size: how each channel of the change follows each of the picture's, within a few pixels."""
-    half = scaled(size_of(small), 0.5)
-    return _fitted_map(resample(small, half), resample(change, half), fit).coefficients[:, :3]
+def detail_slopes(small: Tensor, change: Tensor) -> Tensor:
+    """At half size: how each channel of an exact change follows each of the picture's, as (1, 9, height, width)."""
+    small, change = (resample(x, scaled(size_of(x), 0.5)) for x in (small[:, :3], change))
+    prior = _texture_slopes(small, small + change, INSTANT_FIT)
+    return (
+        LocalMap.fit(small, change, INSTANT_FIT.radius, INSTANT_FIT.edge, prior).coefficients[:, :3].flatten(0, 1)[None]
+    )
 
 
 def _texture_slopes(small: Tensor, styled: Tensor, fit: Fit) -> Tensor:

@@ -8,10 +8,14 @@ from .chains import chain_solver
 from .images import Size, resample, size_of
 
 PASSES = 2
+_NARROW, _CACHED = 4, 1 << 17
+"""Up to this radius, and from so many values on, a CPU adds shifted copies faster than it pools."""
 
 
 def box(x: Tensor, radius: int) -> Tensor:
     """The mean over a square window, which shrinks at the borders."""
+    if x.is_cpu and radius <= _NARROW and x.numel() > _CACHED:
+        return _box_by_shifts(x, radius)
     for _ in range(2):
         (height, width), reach = size_of(x), min(radius, x.shape[2] - 1)
         # The pooling kernels vectorise over channels, so the columns stand in for those.
@@ -19,6 +23,19 @@ def box(x: Tensor, radius: int) -> Tensor:
         lines = F.avg_pool2d(lines, (2 * reach + 1, 1), 1, (reach, 0), count_include_pad=False)
         x = lines.reshape(*x.shape[:2], width, height).contiguous()
     return x
+
+
+def _box_by_shifts(x: Tensor, radius: int) -> Tensor:
+    counts = []
+    for axis in (2, 3):
+        sums, length = x.clone(memory_format=torch.contiguous_format), x.shape[axis]
+        for shift in range(1, min(radius + 1, length)):
+            early, late = ((axis, start, length - shift) for start in (0, shift))
+            sums.narrow(*early).add_(x.narrow(*late))
+            sums.narrow(*late).add_(x.narrow(*early))
+        x, before = sums, torch.arange(length).clamp_(max=radius).to(x)
+        counts.append(1 + before + before.flip(0))
+    return x.div_(counts[0][:, None] * counts[1])
 
 
 def blurred(x: Tensor, radius: int) -> Tensor:
@@ -62,5 +79,5 @@ class EdgeAware:
             return spread[:, :-1] / spread[:, -1:]
         x = values[0]
         for solve in self._solvers:
-            x = solve(x).transpose(1, 2).contiguous()
-        return x[None]
+            x = solve(x).mT
+        return x.contiguous()[None]

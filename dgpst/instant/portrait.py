@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ..errors import InputError
@@ -157,8 +156,11 @@ class Portrait:
 
     def cell_sums(self, weights: Tensor, values: Tensor) -> Tensor:
         """(weights' channels, cells, values' channels): each weighted sum over a cell, as a share of its area."""
-        cell = self.cell
-        left, right = (F.pixel_unshuffle(x[0, :, None], cell).flatten(2).permute(2, 0, 1) for x in (weights, values))
+        (rows, columns), cell = self.grid, self.cell
+        left, right = (
+            x.reshape(-1, rows, cell, columns, cell).permute(1, 3, 0, 2, 4).reshape(rows * columns, -1, cell**2)
+            for x in (weights, values)
+        )
         return (left @ right.mT).transpose(0, 1) / cell**2
 
 

@@ -102,9 +102,10 @@ def _painted(pixels: Tensor, content: Portrait, plans: list[tuple[Piece, Painter
             share, colours = layers.of_part(part)
             share = cast(Tensor, product(share, territory, selected_of(part), size=size)).flatten()
             if len(where := (share > LEAST_SHARE).nonzero()[:, 0]):
-                before = plain = colours.flatten(2).index_select(2, where)
+                in_each = where.expand(1, 3, -1)
+                before = plain = colours.flatten(2).gather(2, in_each)
                 if POLICIES[part].keeps_grain:
-                    plain = layers.without_grain(part).flatten(2).index_select(2, where)
+                    plain = layers.without_grain(part).flatten(2).gather(2, in_each)
                 places = (torch.stack([where // size[1], where % size[1]], dim=1) + 0.5) * scale - piece.corner
                 change.index_add_(2, where, (painter(part, before, plain, places) - before) * share[where])
                 selected += share

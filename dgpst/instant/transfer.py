@@ -11,20 +11,20 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..files.given import ImageLike, as_image, as_mask, name_of
-from ..imaging.finish import carry, empty_results, part_way, shrunken
+from ..imaging.finish import carry, change_into, empty_results, part_way, shrunken
 from ..imaging.images import Size, bounded, check_selected, is_selected, item, paired_count, product, scaled, size_of
 from ..imaging.marks import Marks
 from ..regions.choice import Choice, Names
 from ..regions.people import figure_of
-from ..settings import FULL, PAINTED_FIT, SIZE, Amounts, Progress, Take, check_kind, check_progress, check_size
+from ..settings import FULL, SIZE, Amounts, Progress, Take, check_kind, check_progress, check_size
 from . import solve
 from .lender import Lender, Lenders
 from .look import Look, as_look
 from .medium.repaint import Repainting
+from .painted import Painted
 from .policy import PartAmounts, Taking
 from .portrait import Portrait, check_regions
 from .selection import Analyst, Selector, nothing_in_common
-from .steady.anchor import Painted
 from .steady.clip import steadied
 from .steady.shots import Footage, footage_of
 
@@ -182,14 +182,15 @@ class _Run:
         small, cover = shrunken(frame, _painting_size(frame, ours)).to(ours.lab).contiguous(), figure_of(ours.regions)
         styled, lent = solve.styled(small, ours, lenders, transfer.taking, mask, memory)
         self._lent.update({part: has or self._lent.get(part, False) for part, has in lent.items()})
-        repaint = partial(self._marks, small, size_of(frame), ours, lenders) if transfer.amounts.medium else None
-        return Painted(small, styled, cover, mask, transfer.choice.limits, bool(ours.faces), repaint)
+        amounts = transfer.amounts
+        repaint = partial(self._marks, small, size_of(frame), ours, lenders, styled) if amounts.medium else None
+        change = change_into(small, styled, amounts, None, cover)
+        return Painted(small, change, cover, mask, transfer.choice.limits, bool(ours.faces), repaint)
 
     def finish(self, frame: Tensor, painted: Painted, result: Tensor) -> None:
-        amounts = self._transfer.amounts
-        carry(frame, painted.small, painted.styled, amounts, painted.mask, PAINTED_FIT, result, painted.cover)
+        carry(painted.map_for(size_of(frame)), frame, painted.mask, result)
         if painted.marks:
-            painted.marks.lay_on(result, frame, amounts, painted.mask)
+            painted.marks.lay_on(result, frame, self._transfer.amounts, painted.mask)
         painted.keep_bars(frame, result)
 
     def check(self) -> None:

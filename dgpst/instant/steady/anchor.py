@@ -1,18 +1,15 @@
-"""A frame that was seen and painted in full, and how its change reaches the frames around it."""
+"""How the change of a frame that was painted in full, an anchor, reaches the frames around it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from ...imaging.bars import keep_bars
-from ...imaging.finish import detail_slopes
 from ...imaging.images import resample, scaled, size_of
 from ...imaging.marks import Marks
 from ...imaging.smoothing import box
-from ...settings import PAINTED_FIT
+from ..painted import Painted, along_slopes
 from .motion import moved, was_in_frame
 
 UNMOVED, SAME_COLOUR = 0.015, 0.05
@@ -23,113 +20,77 @@ MISREAD = 0.08
 """In RGB. A change that is off by more was misread, and is not held once two anchors agree on another."""
 
 
-@dataclass(frozen=True)
-class Painted:
-    small: Tensor
-    styled: Tensor
-    cover: Tensor
-    """The people's share of each pixel."""
-    mask: Tensor | None
-    mask_moves: bool
-    has_face: bool
-    repaint: Callable[[Tensor], Marks] | None
-    """Gives a styled copy its marks."""
-    marks: Marks | None = None
-    own_change: Tensor | None = None
-    """Before it was held to an earlier anchor's."""
-    inside: tuple[slice, slice] | None = None
-    """Between the bars of its shot, which a fade would hide from a single frame."""
+def held_to(painted: Painted, earlier: Painted, flow: Tensor) -> Painted:
+    """With the change that each point had before, as far as it is still the same point."""
+    now, size, slopes = painted.small[:, :3], size_of(painted.small), painted.slopes()
+    half, reach = scaled(size, 0.5), round(CALM * size[0] / painted.cover.shape[2] / 2)
+    before, held = (resample(x, size) for x in (earlier.small[:, :3], earlier.change))
+    colours, fresh = (resample(x, half) for x in (now, painted.change))
+    followed, carried = resample(moved(torch.cat([before, held], dim=1), flow), half).chunk(2, dim=1)
+    carried, held = _adapted(carried, slopes, colours - followed), _adapted(held, slopes, now - before)
+    # Where it moves, only a slight and broad difference is made up for: the flow is not exact.
+    same = _alike(colours, followed, SAME_COLOUR) * _alike(fresh, carried, MISREAD) * resample(was_in_frame(flow), half)
+    sums = box(torch.cat([(carried - fresh) * same, same], dim=1), reach)
+    change = painted.change + resample(sums[:, :3] / (sums[:, 3:] + 0.05), size)
+    unmoved = _alike(colours, resample(before, half), UNMOVED)
+    still = (1 - 4 * box(1 - unmoved, reach)).clamp(min=0) * unmoved
+    if earlier.own_change is not None:
+        agreed = _alike(fresh, resample(earlier.own_change, half), MISREAD / 2)
+        still *= 1 - agreed * (1 - _alike(fresh, resample(held, half), MISREAD))
+    mask = painted.mask
+    if painted.mask_moves and mask is not None and earlier.mask is not None:
+        mask = mask.lerp(earlier.mask, resample(still, size_of(mask)).to(mask))
+    change = within_range(change.lerp_(held, resample(still, size)), now)
+    return replace(painted, change=change, mask=mask, own_change=painted.change)
 
-    def alone(self) -> "Painted":
-        return replace(self, marks=self.repaint and self.repaint(self.styled))
 
-    def keep_bars(self, frame: Tensor, result: Tensor) -> None:
-        if self.inside:
-            keep_bars(frame, result, self.inside)
+class Span:
+    """One anchor, or two, ready for the frames that they serve."""
 
-    @cached_property
-    def change(self) -> Tensor:
-        return self.styled - self.small[:, :3]
+    def __init__(self, *anchors: Painted) -> None:
+        self._anchors, self.size = anchors, size_of(anchors[0].small)
+        pictures = (torch.cat([one.small[:, :3], one.change], dim=1).contiguous() for one in anchors)
+        self._pictures = torch.cat([resample(one, self.size) for one in pictures])
+        self._slopes = torch.cat([resample(one.slopes(), scaled(self.size, 0.5)) for one in anchors])
 
-    @cached_property
-    def slopes(self) -> Tensor:
-        return detail_slopes(self.small[:, :3], self.change, PAINTED_FIT).flatten(0, 1)[None]
+    def painted(self, small: Tensor, flows: Sequence[Tensor], nearness: Sequence[float]) -> Painted:
+        """From the flow to each anchor and its nearness in time. Each serves where it shows the same."""
+        now, first, flow, half = small[:, :3], self._anchors[0], torch.cat(list(flows)).to(small), size_of(self._slopes)
+        pictures, share = moved(self._pictures, flow), None
+        if len(self._anchors) > 1:
+            error = box(resample((now - pictures[:, :3]).square_().mean(1, keepdim=True), half), 1) / UNMOVED**2
+            weights = (resample(was_in_frame(flow), half) + 1e-3) / (1 + error) ** 2
+            earlier, later = (weight * near for weight, near in zip(weights.split(1), nearness, strict=True))
+            share = later / (earlier + later)
 
-    def adapted(self, off: Tensor, flow: Tensor | None = None) -> Tensor:
-        """What the change gains where the colours are a little off. A grey look, for one, takes their tint away."""
-        slopes = resample(self.slopes if flow is None else moved(self.slopes, flow), size_of(off))
-        return (slopes.view(3, 3, *size_of(off)) * off.clamp(-3 * SAME_COLOUR, 3 * SAME_COLOUR)).sum(1)
+        def mixed(values: Tensor) -> Tensor:
+            return values if share is None else values[:1].lerp(values[1:], resample(share, size_of(values)).to(values))
 
-    def mixed_with(self, other: "Painted", share: float) -> "Painted":
-        """As in a dissolve."""
+        def followed(of: Callable[[Painted], Tensor], mode: str = "bilinear") -> Tensor:
+            each = zip(map(of, self._anchors), flow.split(1), strict=True)
+            return mixed(torch.cat([moved(values, way.to(values), size_of(of(first)), mode) for values, way in each]))
 
-        def mix(ours: Tensor, theirs: Tensor | None) -> Tensor:
-            return ours if theirs is None else ours.lerp(resample(theirs, size_of(ours)), share)
-
-        marks, theirs = self.marks, other.marks
-        return replace(
-            self,
-            small=mix(self.small[:, :3], other.small[:, :3]),
-            styled=mix(self.styled, other.styled),
-            cover=mix(self.cover, other.cover),
-            mask=other.mask if self.mask is None else mix(self.mask, other.mask),
-            marks=marks and theirs and replace(marks, picture=mix(marks.picture, theirs.picture)),
-            inside=self.inside if self.inside == other.inside else None,
+        mask = followed(lambda one: one.mask) if first.mask_moves else first.mask  # pyright: ignore[reportArgumentType]
+        marks = first.marks and Marks(
+            followed(lambda one: one.marks.picture, "bicubic").clamp_(0, 1),  # pyright: ignore[reportOptionalMemberAccess]
+            followed(lambda one: one.marks.crisp),  # pyright: ignore[reportArgumentType, reportOptionalMemberAccess]
         )
-
-    def held_to(self, earlier: "Painted", flow: Tensor) -> "Painted":
-        """With the change that each point had before, as far as it is still the same point."""
-        now, size = self.small[:, :3], size_of(self.small)
-        half, reach = scaled(size, 0.5), round(CALM * size[0] / self.cover.shape[2] / 2)
-        before, held = (resample(x, size) for x in (earlier.small[:, :3], earlier.change))
-        colours, fresh, followed, carried = (
-            resample(x, half) for x in (now, self.change, moved(before, flow), moved(held, flow))
+        (before, change), slopes = (
+            mixed(pictures).chunk(2, dim=1),
+            resample(mixed(moved(self._slopes, flow)), self.size),
         )
-        carried, held = carried + self.adapted(colours - followed), held + self.adapted(now - before)
-        # Where it moves, only a slight and broad difference is made up for: the flow is not exact.
-        same = (
-            _alike(colours, followed, SAME_COLOUR)
-            * _alike(fresh, carried, MISREAD)
-            * resample(was_in_frame(flow), half)
-        )
-        sums = box(torch.cat([(carried - fresh) * same, same], dim=1), reach)
-        change = self.change + resample(sums[:, :3] / (sums[:, 3:] + 0.05), size)
-        unmoved = _alike(colours, resample(before, half), UNMOVED)
-        still = (1 - 4 * box(1 - unmoved, reach)).clamp(min=0) * unmoved
-        if earlier.own_change is not None:
-            agreed = _alike(fresh, resample(earlier.own_change, half), MISREAD / 2)
-            still *= 1 - agreed * (1 - _alike(fresh, resample(held, half), MISREAD))
-        mask = self.mask
-        if self.mask_moves and mask is not None and earlier.mask is not None:
-            mask = mask.lerp(earlier.mask, resample(still, size_of(mask)).to(mask))
-        styled = (now + change.lerp(held, resample(still, size))).clamp(0, 1)
-        return replace(self, styled=styled, mask=mask, own_change=self.change)
+        change = within_range(_adapted(change, slopes, now - before), now)
+        return replace(first, small=small, change=change, mask=mask, marks=marks, known_slopes=slopes)
 
 
-def between(small: Tensor, anchors: Sequence[tuple[Painted, Tensor, float]]) -> Painted:
-    """For a frame, from anchors with the flow to each and its nearness in time. Each serves where it shows the same."""
-    now, size, first = small[:, :3], size_of(small), anchors[0][0]
-    half, changes, weights = scaled(size, 0.5), [], []
-    for anchor, flow, nearness in anchors:
-        before, change = moved(torch.cat([anchor.small[:, :3], anchor.change], dim=1), flow, size).chunk(2, dim=1)
-        changes.append(change + anchor.adapted(off := now - before, flow))
-        error = box(resample(off.square().mean(1, keepdim=True), half), 1) / UNMOVED**2
-        weights.append(nearness * (resample(was_in_frame(flow), half) + 1e-3) / (1 + error) ** 2)
-    shares = (weights := torch.cat(weights)) / weights.sum(0)
+def within_range(change: Tensor, colours: Tensor) -> Tensor:
+    """In place."""
+    return change.add_(colours).clamp_(0, 1).sub_(colours)
 
-    def mixed(values: Sequence[Tensor]) -> Tensor:
-        return (torch.cat(list(values)) * resample(shares, size_of(values[0])).to(values[0])).sum(0, keepdim=True)
 
-    def followed(of: Callable[[Painted], Tensor], mode: str = "bilinear") -> Tensor:
-        return mixed([moved(of(one), flow.to(of(one)), size_of(of(first)), mode) for one, flow, _ in anchors])
-
-    mask = followed(lambda one: one.mask) if first.mask_moves else first.mask  # pyright: ignore[reportArgumentType]
-    marks = first.marks and Marks(
-        followed(lambda one: one.marks.picture, "bicubic").clamp_(0, 1),  # pyright: ignore[reportOptionalMemberAccess]
-        followed(lambda one: one.marks.crisp),  # pyright: ignore[reportArgumentType, reportOptionalMemberAccess]
-    )
-    styled = (now + mixed(changes)).clamp_(0, 1)
-    return replace(first, small=small, styled=styled, cover=followed(lambda one: one.cover), mask=mask, marks=marks)
+def _adapted(change: Tensor, slopes: Tensor, off: Tensor) -> Tensor:
+    """To colours that are a little off. A grey look, for one, takes their tint away."""
+    return along_slopes(change, resample(slopes, size_of(off)), off.clamp_(-3 * SAME_COLOUR, 3 * SAME_COLOUR))
 
 
 def _alike(first: Tensor, second: Tensor, tolerance: float) -> Tensor:

@@ -3,6 +3,7 @@
 Fades and flashes are undone first and put back last, so they pass through.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -16,15 +17,16 @@ from ...imaging.images import at_most, resample, size_of
 from ...imaging.marks import Marks
 from ...imaging.smoothing import box
 from ...settings import Progress
+from ..painted import Painted
 from ..solve import Memory
-from .anchor import SAME_COLOUR, Painted, between
+from .anchor import SAME_COLOUR, Span, held_to, within_range
 from .marks import CarriedMarks
 from .motion import moved, tracked, was_in_frame
 from .shots import Exposure, Footage, Frame, Shot, surveyed
 
 Paint = Callable[[int, Tensor, Memory], Painted]
 
-LONGEST_GAP = 12
+LONGEST_GAP = 24
 """In frames."""
 MOST_NEW, MOST_STALE = 0.08, 0.04
 """The share of a frame that may have come into it since the last anchor; and of its figure, that cannot be followed."""
@@ -78,7 +80,7 @@ def steadied(
 def _melted(read: Frame, mix: Painted) -> tuple[Tensor, Painted]:
     small = shrunken(frame := read(None), size_of(mix.small)).to(mix.small)
     now, then = (at_most(x[:, :3], FOLLOWED).cpu() for x in (small, mix.small))
-    return frame, between(small, [(mix, tracked(now, then, None).to(small), 1.0)])
+    return frame, Span(mix).painted(small, [tracked(now, then, None)], [1.0])
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,9 @@ class _Styler:
                 continue
             flow = tracked(now, seen, flow)
             is_clear = CLEAR_ENOUGH[0] < exposure.gain < CLEAR_ENOUGH[1] and abs(exposure.lift) < CLEAR_ENOUGH[0]
-            is_due = len(waiting) + 1 >= LONGEST_GAP or number + 1 == len(exposures)
+            # Even gaps, so that a shot's last frame is no anchor right after another.
+            left = len(exposures) - number + len(waiting)
+            is_due = len(waiting) + 1 >= left / math.ceil(left / LONGEST_GAP)
             changed = _changed(now, seen, last.cover, flow) if is_clear else 0.0
             if (self._each and exposure.gain) or changed > (HARDLY if is_due else 1):
                 following = self._anchor(number, exposure.undone(frame := read(None)), last, flow)
@@ -134,42 +138,44 @@ class _Styler:
         painted = self._paint(self._first + number, frame, self._memory)
         if not painted.has_face and not self._memory.had_face and _is_title(painted.small):
             self._memory = Memory()
-            painted = replace(painted, styled=painted.small[:, :3])
-            return replace(painted, marks=painted.repaint and Marks(painted.styled, torch.ones_like(painted.cover)))
-        marks = painted.repaint and self._marks(painted.small, painted.styled, painted.repaint(painted.styled))
+            marks = painted.repaint and Marks(painted.small[:, :3], torch.ones_like(painted.cover))
+            return replace(painted, change=torch.zeros_like(painted.change), marks=marks)
+        styled = painted.small[:, :3] + painted.change
+        marks = painted.repaint and self._marks(painted.small, styled, painted.repaint())
         if last and flow is not None and last.change.any():
-            painted = painted.held_to(last, flow.to(painted.small))
-        return replace(painted, marks=marks, repaint=None)
+            painted = held_to(painted, last, flow.to(painted.small))
+        return replace(painted, marks=marks, repaint=None, known_slopes=painted.slopes())
 
     def _between(
         self, waiting: list[_Waiting], last: Painted, following: Painted | None = None, seen: Tensor | None = None
     ) -> Iterator[tuple[Tensor, Painted]]:
-        flows: list[Tensor] = []
+        if not waiting:
+            return
+        span, backwards = Span(last, *filter(None, [following])), []
         for one in reversed(waiting):
             if seen is None:
                 break
             self._tick()
-            flows.insert(0, tracked(one.followed, seen, flows[0] if flows else None))
+            backwards.insert(0, tracked(one.followed, seen, backwards[0] if backwards else None))
         for number, one in enumerate(waiting):
             frame, later = one.read(None), (number + 1) / (len(waiting) + 1)
-            small = shrunken(frame, size_of(last.small)).to(last.small)
-            anchors = [(last, one.flow.to(small), 1 - later)]
-            if following:
-                anchors.append((following, flows[number].to(small), later))
-            yield self._faded(frame, between(one.exposure.undone(small), anchors), one.exposure, small)
+            small = shrunken(frame, span.size).to(last.small).contiguous()
+            flows = [one.flow, *backwards[number : number + 1]]
+            painted = span.painted(one.exposure.undone(small), flows, (1 - later, later))
+            yield self._faded(frame, painted, one.exposure, small)
 
     def _faded(
         self, frame: Tensor, painted: Painted, exposure: Exposure, small: Tensor | None = None
     ) -> tuple[Tensor, Painted]:
         if exposure != Exposure():
             small = shrunken(frame, size_of(painted.small)).to(painted.small) if small is None else small
-            styled, marks = (small[:, :3] + exposure.gain * painted.change).clamp_(0, 1), painted.marks
+            change, marks = within_range(exposure.gain * painted.change, small[:, :3]), painted.marks
             # What does not fade with the rest, such as a watermark, stays.
             rest = small[:, :3] - exposure.gain * painted.small[:, :3]
             marks = marks and replace(
                 marks, picture=exposure.gain * marks.picture + resample(rest, size_of(marks.picture))
             )
-            painted = replace(painted, small=small, styled=styled, marks=marks)
+            painted = replace(painted, small=small, change=change, marks=marks, known_slopes=None)
         return frame, replace(painted, inside=self._inside)
 
 
@@ -183,7 +189,7 @@ def _changed(now: Tensor, then: Tensor, cover: Tensor, flow: Tensor) -> float:
     area = float(figure.mean()) + LEAST_FIGURE_AREA
     stale = inside * (box((now - moved(then, flow)).square().mean(1, keepdim=True), 1) > (SAME_COLOUR * 0.6) ** 2)
     sides = flow.new_tensor(size_of(now)[::-1]).view(2, 1, 1)
-    way = (flow * sides / 2).norm(dim=1, keepdim=True) * figure / (area * sides.prod()) ** 0.5
+    way = torch.hypot(*(flow * sides / 2)[0]) * figure / (area * sides.prod()) ** 0.5
     return float(max((1 - inside.mean()) / MOST_NEW, stale.mean() / MOST_STALE / area, way.max() / FURTHEST))
 
 
@@ -194,4 +200,6 @@ def _is_title(small: Tensor) -> bool:
 
 def _untouched(frame: Tensor) -> tuple[Tensor, Painted]:
     small = at_most(frame, 8)
-    return frame, Painted(small, small[:, :3], torch.zeros_like(small[:, :1]), None, False, False, None)
+    return frame, Painted(
+        small, torch.zeros_like(small[:, :3]), torch.zeros_like(small[:, :1]), None, False, False, None
+    )

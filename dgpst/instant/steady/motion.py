@@ -1,5 +1,7 @@
 """Follows each point from one frame to the next."""
 
+from functools import lru_cache
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -14,17 +16,25 @@ RADIUS = 4
 
 def moved(values: Tensor, flow: Tensor, size: Size | None = None, mode: str = "bilinear") -> Tensor:
     """`values` read where `flow` points. Flow is (x, y) in halves of the frame, so it suits any size."""
-    limit = 1 - 1 / values.new_tensor(size_of(values)[::-1])
-    grid = _pointed_at(resample(flow, size or size_of(values))).clamp(-limit, limit)
-    return F.grid_sample(values, grid, mode, align_corners=False)
+    grid = _pointed_at(resample(flow, size or size_of(values)))
+    # A Mac cannot pad with the border.
+    for axis, side in zip(grid.unbind(1), size_of(values)[::-1], strict=True):
+        axis.clamp_(1 / side - 1, 1 - 1 / side)
+    return F.grid_sample(values, grid.movedim(1, -1), mode, align_corners=False)
 
 
 def was_in_frame(flow: Tensor) -> Tensor:
-    return (_pointed_at(flow).abs().amax(-1) < 1)[:, None].to(flow)
+    return (_pointed_at(flow).abs_().amax(1, keepdim=True) < 1).to(flow)
 
 
 def _pointed_at(flow: Tensor) -> Tensor:
-    return F.affine_grid(torch.eye(2, 3).to(flow)[None], list(flow.shape), align_corners=False) + flow.movedim(1, -1)
+    return flow + _unmoved(size_of(flow), flow.device)
+
+
+@lru_cache(maxsize=16)
+def _unmoved(size: Size, device: torch.device) -> Tensor:
+    down, across = ((torch.arange(side, device=device) * 2 + 1) / side - 1 for side in size)
+    return torch.stack(torch.meshgrid(across, down, indexing="xy"))
 
 
 def tracked(frame: Tensor, earlier: Tensor, guess: Tensor | None) -> Tensor:
