@@ -35,7 +35,7 @@ class Models:
     @cached_property
     def instant(self) -> InstantEngine:
         given = self._arguments
-        with _ending_the_run():
+        with ending_the_run():
             return InstantEngine.load(given.dinov2, given.precision, given.device, given.sam2)
 
     @cached_property
@@ -43,14 +43,14 @@ class Models:
         from ..standalone.pipeline import DiffusionEngine
 
         given = self._arguments
-        with _ending_the_run():
+        with ending_the_run():
             return DiffusionEngine.load(
                 given.checkpoint, given.clip_vision, given.weights, given.sd_config, given.precision, given.device
             )
 
     @cached_property
     def _parser(self) -> FaceParser:
-        with _ending_the_run():
+        with ending_the_run():
             return FaceParser.load(self._arguments.parser).to(self._arguments.device)
 
     def parsed(self, image: Tensor) -> Tensor | None:
@@ -74,7 +74,7 @@ def judge_source(given: Namespace, figure: str) -> Source:
 
 
 @contextmanager
-def _ending_the_run() -> Iterator[None]:
+def ending_the_run() -> Iterator[None]:
     try:
         yield
     except InputError as error:

@@ -18,7 +18,7 @@ from ..files.folders import VIDEO_SUFFIXES
 from ..files.jobs import Job, plan, strengths
 from ..files.picture import Picture
 from ..files.reading import read_mask, read_picture
-from ..imaging.images import size_of, working_size
+from ..imaging.images import check_selected, size_of, working_size
 from ..instant.look import Look, as_look
 from ..instant.policy import Taking
 from ..instant.portrait import Portrait
@@ -27,7 +27,7 @@ from ..regions.choice import Choice, check_person
 from ..settings import DEFAULTS, Amounts, Progress, Settings, check_size
 from ..standalone.limits import content_limit, reference_limit
 from .arguments import EXAMPLE_OUT
-from .engines import NEEDED, Models, check_diffusion_files
+from .engines import NEEDED, Models, check_diffusion_files, ending_the_run
 from .running import Bar, end_with
 
 _INSTANT_ONLY = ("keep_complexion", "take", "amount")
@@ -112,13 +112,20 @@ def _pictures(given: Namespace, amounts: Amounts, sweep: tuple[float, ...], mode
     )
     mask, is_shoot = given.mask and read_mask(given.mask), given.content.is_dir() or given.reference.is_dir()
     prepare = _instant if given.engine == "instant" else _diffusion
-    style_for = lru_cache(1)(lambda path: prepare(given, _look(given, path, models), amounts, mask, models))
-    if not given.reference.is_dir():
-        style_for(given.reference)
+    # What can be refused without a model is, and a run that has nothing to do loads none.
+    unused = [] if given.reference.is_dir() else [_look(given, given.reference, models)]
+
+    @lru_cache(1)
+    def style_for(path: Path) -> Style:
+        if given.reference.is_dir():
+            return prepare(given, _look(given, path, models), amounts, mask, models)
+        with ending_the_run():
+            return prepare(given, unused.pop(), amounts, mask, models)
 
     def style(job: Job, picture: Picture) -> Tensor:
         if job.reference is None:
             raise InputError(f"{given.reference} has no picture named {job.content.stem} to pair with {job.content}.")
+        check_selected(picture.pixels, mask)
         return style_for(job.reference)(job, picture, bar.within)
 
     options = {name: _stamped(value) for name, value in vars(given).items() if name not in _NO_SAY}

@@ -15,7 +15,9 @@ _LONGEST_NAME = 34
 
 
 def thumbnail(picture: Tensor) -> Image.Image:
-    small = hide(resample(hide(picture), scaled(size_of(picture), _SIDE / max(size_of(picture)))))
+    longest = max(size_of(picture))
+    step = max(1, longest // (4 * _SIDE))
+    small = hide(resample(hide(picture[..., ::step, ::step]), scaled(size_of(picture), _SIDE / longest)))
     return Image.fromarray((small[0, :3].movedim(0, -1) * 255).round().byte().cpu().numpy())
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from ..errors import InputError
 from ..files.atomic import check_writable, replacing
 from ..files.given import ImageLike, as_image, as_path
-from ..imaging.colour import to_lab
+from ..imaging.colour import length, to_lab
 from ..imaging.images import check_same_frame, item, paired_count, resample, sampled, size_of
 from ..imaging.lut import LUT_POINTS, fitted, looked_up
 
@@ -64,7 +64,7 @@ class Cube:
         lines = (" ".join(f"{value:.6f}" for value in row) for row in table.flatten(1).T.tolist())
         with replacing(self._path) as partial:
             partial.write_text("\n".join([f"LUT_3D_SIZE {LUT_POINTS}", *lines, ""]), "ascii", newline="\n")
-        change, missed = ((to_lab(x) - to_lab(after)).norm(dim=1) for x in (before, looked_up(table, before)))
+        change, missed = (length(to_lab(x) - to_lab(after)) for x in (before, looked_up(table, before)))
         return Loss(self._path, float(change.mean()), float(missed.mean()), float(missed.quantile(0.95)))
 
 

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from ..imaging.colour import to_lab
+from ..imaging.colour import length, to_lab
 from ..imaging.images import resample, size_of
 from ..imaging.smoothing import box, nearest_mean
 from ..instant.portrait import Portrait
@@ -31,7 +31,7 @@ def doubts(seen: Portrait, result: Tensor) -> tuple[str, ...]:
 
     def contrast(lab: Tensor) -> Tensor:
         inside, outside = (nearest_mean(lab, box(side, 2) ** 8, size, 2) for side in (figure, 1 - figure))
-        return (inside - outside).norm(dim=1, keepdim=True)
+        return length(inside - outside)
 
     melted = (contrast(before) < PLAINLY / 2) & (contrast(after) > 3 * PLAINLY)
     found = {

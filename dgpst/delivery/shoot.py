@@ -1,11 +1,14 @@
 """Works through a folder: skips what is up to date, goes on past a bad picture, and leaves a review."""
 
 import hashlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from PIL import Image
@@ -30,6 +33,8 @@ from .doubts import DOUBTS, doubts
 
 REVIEW = "review"
 """The folder of the contact sheets, inside that of the results."""
+_Pairs = dict[Job, list[Image.Image]]
+_Done = TypeVar("_Done")
 
 
 @dataclass(frozen=True)
@@ -81,40 +86,73 @@ class Delivery:
 
     @torch.inference_mode()
     def run(self, jobs: Sequence[Job], review: bool) -> Delivered:
-        delivered = Delivered()
-        for start in range(0, len(jobs), PAIRS_ON_PAGE):
-            pairs: dict[Job, list[Image.Image]] = {}
-            for job in jobs[start : start + PAIRS_ON_PAGE]:
-                failure = attempt(partial(self._one, job, delivered, pairs if review else None), job.content)
-                delivered.outcomes += [Outcome(job, failure)] * bool(failure)
+        delivered, pairs = Delivered(), {}
+        with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
+            for outcome in self._outcomes(jobs, reader, writer, pairs if review else None):
+                delivered.outcomes.append(outcome)
                 if self.on_outcome:
-                    self.on_outcome(delivered.outcomes[-1])
-            if review:
-                self.check_path(jobs[0].out.parent / REVIEW)
-                _write_sheet(delivered, delivered.outcomes[start:], pairs)
+                    self.on_outcome(outcome)
+                if review and ((done := len(delivered.outcomes)) == len(jobs) or not done % PAIRS_ON_PAGE):
+                    self.check_path(jobs[0].out.parent / REVIEW)
+                    _write_sheet(delivered, delivered.outcomes[done - 1 - (done - 1) % PAIRS_ON_PAGE :], pairs)
         for path in (jobs[0].out.parent / REVIEW).glob("contact-sheet-*.jpg") if review else ():
             if path not in delivered.sheets and mark_of(path, "sheet"):
                 path.unlink()
         return delivered
 
-    def _one(self, job: Job, delivered: Delivered, pairs: dict[Job, list[Image.Image]] | None) -> None:
+    def _outcomes(
+        self, jobs: Sequence[Job], reader: Executor, writer: Executor, pairs: _Pairs | None
+    ) -> Iterator[Outcome]:
+        """While one picture is worked on, the next is read and the last is written."""
+        reads, written = deque([reader.submit(self._read, jobs[0])]), None
+        for job, following in zip_longest(jobs, jobs[1:]):
+            reads += [reader.submit(self._read, following)] if following else []
+            writing = _attempted(partial(self._styled, job, reads.popleft(), writer, pairs), job)
+            if written:
+                yield written()
+            written = None if isinstance(writing, Outcome) else partial(_attempted, writing.result, job)
+            if isinstance(writing, Outcome):
+                yield writing
+        if written:
+            yield written()
+
+    def _read(self, job: Job) -> Outcome | tuple[Picture, str]:
+        """The picture and its recipe, unless its result is up to date."""
         self.check_path(job.content)
         recipe = _hashed(_file_hash(job.content), _code(), self.keep_location, self.recipe(job)) if self.recipe else ""
         if recipe and (mark := mark_of(job.out, job.kind)) and mark.recipe == recipe:
-            if self.on_result:
-                self.on_result(job, *(read_picture(path).pixels for path in (job.content, job.out)))
-            delivered.outcomes.append(Outcome(job, was_up_to_date=True, doubts=mark.doubts))
-            return
+            return Outcome(job, was_up_to_date=True, doubts=mark.doubts)
         picture = read_picture(job.content)
         check_format(job.out, has_alpha=picture.pixels.shape[1] == 4)
+        return picture, recipe
+
+    def _styled(
+        self, job: Job, read: Future[Outcome | tuple[Picture, str]], writer: Executor, pairs: _Pairs | None
+    ) -> Outcome | Future[Outcome]:
+        if isinstance(found := read.result(), Outcome):
+            if self.on_result:
+                self.on_result(job, *(read_picture(path).pixels for path in (job.content, job.out)))
+            return found
+        picture, recipe = found
         result = self.style(job, picture)
-        found = doubts(self.see(picture.pixels), result) if self.see and pairs is not None else ()
-        job.write(result, picture, self.keep_location, recipe, found)
+        doubted = doubts(self.see(picture.pixels), result) if self.see and pairs is not None else ()
         if pairs is not None:
             pairs[job] = [thumbnail(picture.pixels), thumbnail(result)]
         if self.on_result:
             self.on_result(job, picture.pixels, result)
-        delivered.outcomes.append(Outcome(job, doubts=found, notes=picture.notes))
+        source = replace(picture, pixels=result)
+
+        def write() -> Outcome:
+            job.write(result, source, self.keep_location, recipe, doubted)
+            return Outcome(job, doubts=doubted, notes=source.notes)
+
+        return writer.submit(write)
+
+
+def _attempted(work: Callable[[], _Done], job: Job) -> _Done | Outcome:
+    done: list[_Done] = []
+    failure = attempt(lambda: done.append(work()), job.content)
+    return Outcome(job, failure) if failure else done[0]
 
 
 def style_folder(
@@ -169,7 +207,8 @@ def style_folder(
     return delivered
 
 
-def _write_sheet(delivered: Delivered, outcomes: list[Outcome], pairs: dict[Job, list[Image.Image]]) -> None:
+def _write_sheet(delivered: Delivered, outcomes: list[Outcome], pairs: _Pairs) -> None:
+    pairs = {one.job: pairs.pop(one.job) for one in outcomes if one.job in pairs}
     if not (shown := [one for one in outcomes if not one.failure]):
         return
     path = shown[0].job.out.parent / REVIEW / f"contact-sheet-{len(delivered.sheets) + 1}.jpg"

@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from ..errors import InputError
-from ..files.atomic import check_writable, remove_partials
+from ..files.atomic import remove_partials
 from ..files.given import ImageLike, as_mask, as_path
 from ..files.video import Video
 from ..instant.engine import InstantEngine
@@ -33,7 +33,6 @@ def style_video(
     check_progress(progress)
     video, out = video if isinstance(video, Video) else Video(as_path(video)), as_path(out)
     video.check_output(out)
-    check_writable(out.parent)
     remove_partials(out.parent)
     if (mask := as_mask(content_mask, "content mask")) is not None and (len(mask) > 1 or not mask.any()):
         raise InputError("A video takes one mask for all its frames, and that must select something.")

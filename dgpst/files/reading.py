@@ -85,7 +85,7 @@ def _read(file: BinaryIO, source: Callable[[], Any], name: str) -> Picture:
         raise _damaged(name, reason) from error
     array = array.reshape(image.height, image.width, -1)[..., :4]
     array = array[..., :3] if array[..., 3:].min(initial=2**bits - 1) == 2**bits - 1 else array
-    pixels = torch.from_numpy(array.astype(np.float32)).div_(2**bits - 1)[None].movedim(-1, 1)
+    pixels = torch.from_numpy(np.divide(array, 2**bits - 1, dtype=np.float32))[None].movedim(-1, 1)
     for message in notes:
         note(message)
     return Picture(pixels, bits, tuple(notes), profile, metadata, name)

@@ -18,7 +18,7 @@ from torch import Tensor
 
 from ..errors import InputError, note
 from ..imaging.images import Size, no_larger
-from .atomic import replacing
+from .atomic import check_writable, replacing
 from .folders import VIDEO_SUFFIXES
 
 _H264 = "libx264", {"crf": "16", "preset": "fast"}
@@ -89,6 +89,7 @@ class Video:
             raise InputError(f"{out} is not a name for a video; end it in {', '.join(_CONTAINERS)}.")
         if out.exists() and out.samefile(self.path):
             raise InputError(f"{out} is one of the inputs and would be overwritten; choose another output.")
+        check_writable(out.parent)
 
     def write(self, out: Path, frames: Iterable[Tensor], keep_location: bool = False) -> None:
         """With one of `frames` for each of its own. The file appears whole or not at all."""

@@ -22,7 +22,7 @@ WRITE_SUFFIXES = {
 }
 """With libvips' options for each."""
 _JPEG, _TIFF = (".jpg", ".jpeg"), (".tif", ".tiff")
-_ROWS = 256
+_ROWS = 32
 _JPEG_XMP = 60_000
 """Bytes."""
 
@@ -95,7 +95,9 @@ def encoded(path: Path, pixels: Tensor, bits: int | None, source: Picture | None
 def _as_vips(pixels: Tensor, bits: int) -> Any:
     rows = pixels[0].detach().movedim(0, -1)
     array = np.empty(rows.shape, np.uint8 if bits == 8 else np.uint16)
+    # Through NumPy, which keeps to one core while the next picture is worked on.
     for top in range(0, len(rows), _ROWS):
-        array[top : top + _ROWS] = (rows[top : top + _ROWS].clamp(0, 1) * (2**bits - 1)).round_().cpu().numpy()
+        strip = rows[top : top + _ROWS].cpu().numpy().clip(0, 1)
+        array[top : top + _ROWS] = np.rint(np.multiply(strip, 2**bits - 1, out=strip), out=strip)
     kind = {(8, False): "srgb", (16, False): "rgb16", (8, True): "b-w", (16, True): "grey16"}[bits, array.shape[2] == 1]
     return pyvips.Image.new_from_array(array, interpretation=kind)

@@ -1,18 +1,22 @@
 """sRGB to and from CIELAB (D65), on tensors whose second axis is the three channels."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from .tensors import constant
+
 # Linear sRGB to XYZ, with each row divided by the white point.
-_TO_XYZ = torch.tensor([[0.433953, 0.376219, 0.189828], [0.212671, 0.715160, 0.072169], [0.017758, 0.109477, 0.872765]])
-_TO_LAB = torch.tensor([[0.0, 116.0, 0.0], [500.0, -500.0, 0.0], [0.0, 200.0, -200.0]])
+_TO_XYZ = (0.433953, 0.376219, 0.189828), (0.212671, 0.715160, 0.072169), (0.017758, 0.109477, 0.872765)
+_TO_LAB = (0.0, 116.0, 0.0), (500.0, -500.0, 0.0), (0.0, 200.0, -200.0)
+_FROM_XYZ, _FROM_LAB = (tuple(map(tuple, np.linalg.inv(matrix).tolist())) for matrix in (_TO_XYZ, _TO_LAB))
 _TOE, _KNEE = 0.04045, 6 / 29
 """Where sRGB's curve turns straight, and Lab's."""
 _BROWNING = 0.012
 
 
-def _mix(matrix: Tensor, image: Tensor) -> Tensor:
-    return (matrix.to(image) @ image.reshape(len(image), 3, -1)).view(image.shape)
+def _mix(matrix: tuple[tuple[float, ...], ...], image: Tensor) -> Tensor:
+    return (constant(matrix, image) @ image.reshape(len(image), 3, -1)).view(image.shape)
 
 
 def _power(values: Tensor, exponent: float) -> Tensor:
@@ -38,12 +42,17 @@ def to_lab(image: Tensor) -> Tensor:
 
 def from_lab(lab: Tensor) -> Tensor:
     """A colour outside sRGB fades towards the grey of its own lightness until it fits, so its hue holds."""
-    root = _mix(_TO_LAB.inverse(), lab) + 4 / 29
+    root = _mix(_FROM_LAB, lab) + 4 / 29
     xyz = (root.clamp(min=_KNEE) ** 3).add_(root.clamp(max=_KNEE) - _KNEE, alpha=3 * _KNEE**2)
     grey = xyz[:, 1:2].clamp(0, 1)
-    tint = _mix(_TO_XYZ.inverse(), xyz) - xyz[:, 1:2]
+    tint = _mix(_FROM_XYZ, xyz) - xyz[:, 1:2]
     beyond = (tint.amax(1, keepdim=True) / (1 - grey + 1e-6)).maximum(-tint.amin(1, keepdim=True) / (grey + 1e-6))
     return from_linear(grey.addcdiv(tint, beyond.clamp(min=1)).clamp(0, 1))
+
+
+def length(steps: Tensor) -> Tensor:
+    """Of each step of colour. Over a picture's channels, `norm` takes a hundred times as long."""
+    return steps.square().sum(1, keepdim=True).sqrt_()
 
 
 def at_lightness(lab: Tensor, light: Tensor) -> Tensor:

@@ -167,5 +167,5 @@ def _texture_slopes(small: Tensor, styled: Tensor, fit: Fit) -> Tensor:
     variation = (tints - box(tints, 2)).square().sum(1, keepdim=True)
     size = size_of(small)
     before, after = resample(resample(variation, (max(1, size[0] // 16), max(1, size[1] // 16))), size)[:, 0] + 1e-8
-    grey, same = (x.to(small)[..., None, None] for x in (torch.full((3, 3), 1 / 3), torch.eye(3)))
+    grey, same = 1 / 3, torch.eye(3, device=small.device)[..., None, None]
     return fit.detail * (grey + (after / before).clamp(max=1).sqrt() * (same - grey)) - same

@@ -4,15 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from .images import Size, size_of
+from .images import size_of
 from .smoothing import box
-
-STRIP_PIXELS = 1 << 17
-"""Strips this small stay in the CPU's cache, and keep memory flat at any size."""
-_STRIP_ROWS, _STRIPS_ON_CARD = 64, 16
+from .strips import enlarged_rows, strips
 
 Afterwards = Callable[[slice, Tensor, Tensor], Tensor]
 """From a strip's rows, its RGB and the map's outputs there: what to write instead."""
@@ -35,7 +31,7 @@ class LocalMap:
 
         colour_mean, value_mean = mean(colours), mean(values)
         spread = mean(colours[:, None] * colours) - colour_mean[:, None] * colour_mean
-        spread = spread + edge**2 * torch.eye(3).to(spread)[..., None, None]
+        spread = spread + edge**2 * torch.eye(3, device=spread.device)[..., None, None]
         joint = mean(values[:, None] * colours) - value_mean[:, None] * colour_mean
         if prior is not None:
             joint = joint + edge**2 * prior
@@ -52,26 +48,12 @@ class LocalMap:
 
     def draw(self, image: Tensor, result: Tensor, then: Afterwards | None = None) -> None:
         """Write to `result` the map's outputs on a picture of any size. A few rows at a time visit the map's device."""
-        (height, width), device = size_of(image), self.coefficients.device
-        step = min(max(1, STRIP_PIXELS // width), _STRIP_ROWS) * (1 if device.type == "cpu" else _STRIPS_ON_CARD)
-        for top in range(0, height, step):
-            rows = slice(top, min(height, top + step))
-            here, pixels = self._strip(rows, (height, width)), image[0, :3, rows].to(device).contiguous()
+        size, device = size_of(image), self.coefficients.device
+        for rows in strips(size, device):
+            here, pixels = enlarged_rows(self.coefficients, rows, size), image[0, :3, rows].to(device).contiguous()
             values = here[:, -1]
             for slopes, plane in zip(here[:, :-1].unbind(1), pixels, strict=False):
                 values.addcmul_(slopes, plane)
             values = then(rows, pixels, values) if then else values
             # In the order that results are kept, so that a card interleaves the channels itself.
             result[0, :, rows].movedim(0, -1).copy_(values.movedim(0, -1))
-
-    def _strip(self, rows: slice, size: Size) -> Tensor:
-        """These rows of the coefficients, enlarged bilinearly to this size."""
-        if size == (own := size_of(self.coefficients)):
-            return self.coefficients[:, :, rows].clone()
-        zoom, last = own[0] / size[0], own[0] - 1
-        start, end = (min(last, max(0, int((row + 0.5) * zoom - 0.5))) for row in (rows.start, rows.stop - 1))
-        near = self.coefficients[:, :, start : end + 2]
-        near = F.interpolate(near, (near.shape[2], size[1]), mode="bilinear")
-        places = torch.arange(rows.start, rows.stop, device=near.device).add(0.5).mul_(zoom).sub_(0.5).clamp_(0, last)
-        sources = torch.arange(start, start + near.shape[2], device=near.device)
-        return (1 - (places[:, None] - sources).abs_()).clamp_(min=0) @ near

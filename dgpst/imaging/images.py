@@ -14,6 +14,7 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..settings import SIDE_MULTIPLE, Framing, check_size
+from .tensors import constant
 
 MOST_WORKING_PIXELS = 2048**2
 """For the diffusion engine, and for the fits of the finish and of mattes, whose memory grows with them."""
@@ -88,9 +89,9 @@ def at_most(values: Tensor, short_side: int) -> Tensor:
 
 def at_places(values: Tensor, places: Tensor, size: Size | None = None) -> Tensor:
     """(1, channels, places) at these rows and columns: of `values` themselves, or of the same frame at this size."""
-    grid = (places / places.new_tensor(size or size_of(values)) * 2 - 1).flip(1)
+    grid = (places / constant(size or size_of(values), places) * 2 - 1).flip(1)
     # A Mac cannot pad with the border.
-    limit = 1 - 1 / places.new_tensor(size_of(values)[::-1])
+    limit = 1 - 1 / constant(size_of(values)[::-1], places)
     return F.grid_sample(values, grid.clamp(-limit, limit)[None, None], align_corners=False)[:, :, 0]
 
 
@@ -194,7 +195,7 @@ def check_same_frame(first: str, first_size: Size, second: str, second_size: Siz
 
 
 def normalise(image: Tensor, mean: Sequence[float], std: Sequence[float]) -> Tensor:
-    return (image[:, :3] - image.new_tensor(mean).view(3, 1, 1)) / image.new_tensor(std).view(3, 1, 1)
+    return (image[:, :3] - constant(tuple(mean), image).view(3, 1, 1)) / constant(tuple(std), image).view(3, 1, 1)
 
 
 def clip_pixels(image: Tensor, side: int, framing: Framing) -> Tensor:

@@ -18,14 +18,14 @@ PLAINNESS = 0.002
 
 class FaceFrame:
     def __init__(self, marks: Landmarks, picture: Tensor) -> None:
-        self._marks = marks.places.to(picture)
+        self._marks = marks.places
         axes = torch.cat([self._at(pair).diff(dim=0) for pair in (EYE_CORNERS, CROWN_AND_CHIN)])
         # A turned head's eyes lie close together.
         self._span = max(float(axes[0].norm()), float(axes[1].norm()) / 2, 1.0)
         self._origin, self._axes = self._at(BRIDGE).mean(0), F.normalize(axes, dim=1) / self._span
         halves = ((self._at(TEMPLES) - self._origin) @ self._axes[0]).abs() + 1e-3
-        self._widths = (halves / halves.mean()).clamp(min=0.5)
-        rows, columns = (torch.arange(side).to(picture) + 0.5 for side in size_of(picture))
+        self._widths = (halves / halves.mean()).clamp(min=0.5).tolist()
+        rows, columns = (torch.arange(side, device=picture.device) + 0.5 for side in size_of(picture))
         self.across, self.down = self._seen(rows[None, None, :, None], columns)
 
     def spot(self, points: tuple[int, ...], reach: float) -> Tensor:
@@ -45,7 +45,7 @@ class FaceFrame:
         weighted = shapes * weights.flatten() / self._span**2
         shown = weighted @ shapes.T
         system = shown + PLAINNESS * torch.eye(len(shapes), device=shapes.device)
-        amounts = torch.linalg.solve(system.cpu(), (weighted @ values[0].flatten(1).T).cpu()).to(shapes)
+        amounts = torch.linalg.inv_ex(system)[0] @ (weighted @ values[0].flatten(1).T)
         return amounts, (shown.diagonal() / system.diagonal())[:, None]
 
     def _at(self, points: tuple[int, ...]) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import torch
 import torch.nn.functional as F
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from ..imaging.colour import from_lab, to_lab
 from ..imaging.images import at_places, sampled
+from ..imaging.tensors import constant, summed
 from ..regions.parts import FACE, indices
 from .portrait import Portrait
 
@@ -52,14 +54,14 @@ class Grade:
         # In a toned print, pixels of one lightness have one colour.
         spread = (lab[:, 1:] - lab[:, 1:].roll(1, 0)).square().sum(1).mean().div(2).sqrt()
         colourful = (spread / MONOCHROME - 1).clamp(0, 1).view(1, 1)
-        skin, bare = (regions[:, parts].sum(1, keepdim=True) + 1e-9 for parts in (_SKIN, _BARE))
-        views = torch.cat([torch.ones_like(skin), 1 + 1e-3 - regions[:, indices("background")]], dim=1)
+        skin, bare = (summed(regions, parts) + 1e-9 for parts in (_SKIN, _BARE))
+        views = torch.cat([torch.ones_like(skin), 1 + 1e-3 - summed(regions, indices("background"))], dim=1)
         black = _first(lab, views)
         # A figure may have nothing dark on it, but a face has its pupils. Dark hair and lashes are brown by nature.
-        face = portrait.regions[:, FACE].sum(1, keepdim=True) * portrait.visible(mask)
+        face = summed(portrait.regions, FACE) * portrait.visible(mask)
         black[1, 0] = black[1, 0].minimum(portrait.lab[:, :1].where(face > 0.5, 100).min())
         black[:, 1:] -= black[:, 1:].clamp(min=0).minimum(black[:, :1] / 4)
-        natural = lab.clamp(min=0).minimum(lab.new_tensor([0, *SHINE]))
+        natural = lab.clamp(min=0).minimum(constant((0, *SHINE), lab))
         white = _first((lab - bare * natural).flip(0), views.flip(0))
         knots = torch.arange(KNOTS, device=lab.device)[:, None] + 0.5
         chromas = (-(lab[:, 0] * KNOTS / 100 - knots).square()).softmax(1) @ lab[:, 1:]
@@ -75,7 +77,11 @@ class Grade:
 
     def toning(self, light: Tensor) -> Tensor | float:
         """The chroma of a grey or toned picture at these lightnesses, and 0 for one in colour."""
-        return 0.0 if self.colourful == 1 else (1 - self.colourful) * self.chroma_at(light)
+        return 0.0 if self._is_in_colour else (1 - self.colourful) * self.chroma_at(light)
+
+    @cached_property
+    def _is_in_colour(self) -> bool:
+        return bool(self.colourful == 1)
 
     def chroma_at(self, light: Tensor) -> Tensor:
         """Of (1, 1, count) lightnesses."""

@@ -9,6 +9,7 @@ from torch import Tensor
 from ..imaging.combing import strands_at
 from ..imaging.images import resample, scaled, size_of
 from ..imaging.smoothing import box, nearest_mean
+from ..imaging.tensors import summed
 from ..regions.matte import matte, unmixed
 from .policy import LAYERS, PAINTED, POLICIES
 from .portrait import Portrait
@@ -23,6 +24,7 @@ GRAIN = 0.03
 """In RGB. In the shadows, detail as faint as this is the noise of a camera or a JPEG."""
 _HAIR = LAYERS.index("hair")
 _LAYER_OF = [LAYERS.index(policy.layer) for policy in POLICIES.values()]
+_PARTS_OF = [[part for part, its in enumerate(_LAYER_OF) if its == layer] for layer in range(len(LAYERS))]
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Layers:
         # What the matte finds beyond the regions belongs to the nearest part, and failing that is hair.
         parts = parts + 0.02 * resample(box(resample(parts, portrait.grid), 1), size_of(parts)) + 1e-9
         parts[:, PAINTED.index("hair")] += 1e-4
-        layers = torch.stack([parts[:, [n == layer for n in _LAYER_OF]].sum(1) for layer in range(len(LAYERS))])
+        layers = torch.stack([summed(parts, channels)[0] for channels in _PARTS_OF])
         inner = layers[1:] / layers[1:].sum(0)
         within, likely = resample(inner, size), box(box(inner, DOUBT), DOUBT)
         alphas = torch.cat([1 - cover, cover * within])
@@ -56,7 +58,7 @@ class Layers:
 
     def without_grain(self, part: str) -> Tensor:
         """The colours of its layer."""
-        colours = self.colours[[_LAYER_OF[PAINTED.index(part)]]]
+        colours = self.colours[_LAYER_OF[PAINTED.index(part)]][None]
         grain = GRAIN * (1 - colours).square()
         return box(colours, DOUBT).clamp_(colours - grain, colours + grain)
 
@@ -64,7 +66,9 @@ class Layers:
         """Its share of each pixel, and the colours of its layer."""
         number = PAINTED.index(part)
         layer = slice(_LAYER_OF[number], _LAYER_OF[number] + 1)
-        return resample(self.parts[:, [number]], size_of(self.alphas)) * self.alphas[layer], self.colours[layer]
+        return resample(self.parts[:, number : number + 1], size_of(self.alphas)) * self.alphas[layer], self.colours[
+            layer
+        ]
 
 
 def _nearby(pixels: Tensor, alphas: Tensor, deep: Tensor, portrait: Portrait) -> tuple[Tensor, Tensor]:

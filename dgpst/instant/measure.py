@@ -6,6 +6,7 @@ from torch import Tensor
 
 from ..imaging.images import scaled, size_of
 from ..imaging.smoothing import box, nearest_mean
+from ..imaging.tensors import constant
 from ..regions.faces import Face
 from . import curves
 from .face import Pattern
@@ -42,10 +43,10 @@ class Measured:
         # Strands lie far out in the backdrop, and it shows through them half as far in.
         for part, other, reach in (("background", "hair", STRANDS), ("hair", "background", STRANDS / 2)):
             near = box(portrait.share(other), round(reach * portrait.detail))
-            counted[:, [PAINTED.index(part)]] *= (1 - 8 * near).clamp(min=0.1)
+            counted.narrow(1, PAINTED.index(part), 1).mul_((1 - 8 * near).clamp(min=0.1))
         if pattern := face and face.landmarks and Pattern.of(portrait, tones, face.landmarks, mask):
-            counted[:, [PAINTED.index("skin")]] *= pattern.bare
-            lit = tones.new_tensor([policy.lit for policy in POLICIES.values()])
+            counted.narrow(1, PAINTED.index("skin"), 1).mul_(pattern.bare)
+            lit = constant(tuple(policy.lit for policy in POLICIES.values()), tones)
             plain = tones - pattern.drawn * (lit.T @ shares.flatten(2)).view(tones.shape)
         return cls(portrait, tones, pattern, plain, counted, portrait.cell_sums(counted, curves.moments(plain)))
 
@@ -57,9 +58,9 @@ class Measured:
             # A cell that the mask's edge runs through has the colours of both sides.
             sums = sums * (selected / sums[..., :1].clamp(min=1e-9)) ** 4
         if as_one:
-            whole = Sites.of(self.portrait, sums.sum(0))
+            (whole,) = Sites.each(self.portrait, sums.sum(0, keepdim=True))
             return dict.fromkeys(PAINTED, whole) if whole else {}
-        found = zip(PAINTED, (Sites.of(self.portrait, own) for own in sums), strict=True)
+        found = zip(PAINTED, Sites.each(self.portrait, sums), strict=True)
         return {part: sites for part, sites in found if sites}
 
     def patches(self, part: str, usual: Sites) -> Tensor:
@@ -82,4 +83,4 @@ class Measured:
         return mean((self.tones if graded else to_tones(self.portrait.lab))[:, 1:], weights / weights.sum()).flatten(1)
 
     def of_part(self, part: str) -> Tensor:
-        return self.counted[:, [PAINTED.index(part)]]
+        return self.counted.narrow(1, PAINTED.index(part), 1)

@@ -6,6 +6,7 @@ from torch import Tensor
 from ..imaging.colour import from_lab
 from ..imaging.images import at_places
 from ..imaging.smoothing import box
+from ..imaging.tensors import constant
 from . import curves, fields
 from .curves import GAIN, LEVEL, PIVOT, USUAL
 from .decision import Decision
@@ -42,7 +43,7 @@ class Painter:
                 tones[:, 1:] -= fields.read(patches, self._decision.content, places)
             if POLICIES[part].has_roots:
                 found = self._rooted(found, part, tones, places)
-            tones, kept = self._under(found, part, tones), kept * found[:, [GAIN]]
+            tones, kept = self._under(found, part, tones), kept * found[:, GAIN, None]
         # Un-mixing may leave a colour beyond sRGB. What lies beyond fades as the rest of its tint does.
         beyond = colours - inside
         lab = from_tones(tones + new)
@@ -61,7 +62,7 @@ class Painter:
             face, neck = (mean(self._patterns, self._decision.content.of_part(one))[..., 0] for one in ("skin", "neck"))
             before, after = (face - neck).chunk(2, dim=1)
             new[:, :1] += self._decision.taking["shading"] * (after - before)[:, :1]
-        lit = own.new_tensor(POLICIES[part].lit)[:, None]
+        lit = constant(POLICIES[part].lit, own)[:, None]
         return own * lit, new * lit
 
     def _rooted(self, found: Tensor, part: str, tones: Tensor, places: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..imaging.images import size_of
+from ..imaging.tensors import constant
 from ..regions.faces import Face
 from ..regions.parts import indices
 from ..regions.people import People, figure_of
@@ -36,7 +37,7 @@ class Piece:
 
     @property
     def corner(self) -> Tensor:
-        return self.portrait.lab.new_tensor([self.rows.start or 0, self.columns.start or 0])
+        return constant((self.rows.start or 0, self.columns.start or 0), self.portrait.lab)
 
     def cut(self, values: Tensor) -> Tensor:
         """A view of the window, in anything of the whole picture's size."""

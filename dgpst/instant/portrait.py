@@ -10,6 +10,7 @@ from ..errors import InputError
 from ..imaging.colour import to_lab
 from ..imaging.images import Size, alpha_of, product, resample, scaled, size_of
 from ..imaging.smoothing import EdgeAware, nearest_mean
+from ..imaging.tensors import summed
 from ..models.dino import WIDTH
 from ..models.features import descriptors
 from ..regions.faces import Face
@@ -109,7 +110,7 @@ class Portrait:
 
     def share(self, *parts: str) -> Tensor:
         """Of these of PAINTED together."""
-        return self.painted[:, [PAINTED.index(part) for part in parts]].sum(1, keepdim=True)
+        return summed(self.painted, map(PAINTED.index, parts))
 
     def with_faces(self, faces: dict[int, Face]) -> "Portrait":
         """Shared out anew, among the people of these faces."""
@@ -143,16 +144,17 @@ class Portrait:
     def selects_face(self, mask: Tensor | None) -> bool:
         if mask is None:
             return True
-        skins = self.regions[:, indices("skin")] * self.people.territories
+        skins = summed(self.regions, indices("skin")) * self.people.territories
         return bool((self.area(skins * self.visible(mask)) >= (FACE_SELECTED * self.area(skins)).clamp(min=1)).any())
 
+    @cached_property
     def face_cells(self) -> float:
-        return float(self.area(self.regions[:, FACE]).sum())
+        return float(self.area(summed(self.regions, FACE)))
 
     @cached_property
     def face_side(self) -> float:
         """In pixels."""
-        return max(1.0, self.face_cells()) ** 0.5 * self.cell
+        return max(1.0, self.face_cells) ** 0.5 * self.cell
 
     def cell_sums(self, weights: Tensor, values: Tensor) -> Tensor:
         """(weights' channels, cells, values' channels): each weighted sum over a cell, as a share of its area."""

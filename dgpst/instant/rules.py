@@ -83,7 +83,7 @@ class Rules:
         if skin and part == "neck":
             # It takes the face's step, from whatever tone it has, and evens out with it.
             found = skin.sites.average(skin.curves)
-            found[[PIVOT, LEVEL]] += ours.mean[0] - skin.sites.mean[0]
+            found[PIVOT : LEVEL + 1] += ours.mean[0] - skin.sites.mean[0]
             return Treatment(ours, found[None], skin.lent)
 
         def beside(before: Sites | None) -> Tensor | float:
@@ -133,7 +133,7 @@ class Rules:
                 wanted = wanted.maximum(skin.mean[1:].clamp(max=0))
         else:
             before = ours.mean[None, 1:]
-            after = wanted = _chroma_at(self.lender.sites[like].mean[None], own[:, [LEVEL]])
+            after = wanted = _chroma_at(self.lender.sites[like].mean[None], own[:, LEVEL, None])
             # Beside skin, a grey beard looks blue.
             if skin := _bare(self.lender.sites):
                 wanted = wanted.lerp(skin.mean[1:], 1 - POLICIES[part].follows)
@@ -154,7 +154,7 @@ class Rules:
 
     @cached_property
     def _faces(self) -> list[float]:
-        return [max(1.0, one.face_cells()) for one in (self.content.portrait, self.lender.portrait)]
+        return [max(1.0, one.face_cells) for one in (self.content.portrait, self.lender.portrait)]
 
 
 def _between(ours: Sites, theirs: Sites, policy: Policy, level: Tensor) -> Tensor:

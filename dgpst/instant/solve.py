@@ -10,6 +10,7 @@ from torch import Tensor
 from ..imaging.colour import to_lab
 from ..imaging.images import product, resample, size_of
 from ..imaging.smoothing import fill
+from ..imaging.tensors import constant
 from ..regions.following import Follower
 from .decision import Decision, Settled
 from .exposure import brightened, gain_towards, highlights
@@ -94,7 +95,7 @@ def _painted(pixels: Tensor, content: Portrait, plans: list[tuple[Piece, Painter
     """Under a mask, each pixel changes as what is selected of it does: the hair in it, say, and not the skin."""
     layers, size = Layers.of(pixels, content), size_of(pixels)
     change, selected = torch.zeros_like(pixels).flatten(2), torch.zeros_like(pixels[0, 0]).flatten()
-    scale = pixels.new_tensor(size_of(content.lab)) / pixels.new_tensor(size)
+    scale = constant(size_of(content.lab), pixels) / constant(size, pixels)
     selected_of = cache(partial(_selected, content, mask))
     for piece, painter in plans:
         territory = None if piece.territory is None else resample(piece.territory, size)

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..imaging.tensors import constant
 from . import curves
 from .curves import SLIGHT, Colours
 from .policy import Policy
@@ -30,29 +31,30 @@ class Sites:
     descriptors: Tensor
     tones: Tensor
     """Lightness within the part, in standard deviations."""
+    area: float
+    """In cells."""
 
     @classmethod
-    def of(cls, portrait: Portrait, sums: Tensor) -> "Sites | None":
-        cells = (sums[:, 0] > 0.02).nonzero()[:, 0]
-        if not len(cells):
-            return None
-        sums = sums[cells]
+    def each(cls, portrait: Portrait, sums: Tensor) -> "list[Sites | None]":
+        """From (parts, cells, moments)."""
+        shows = sums[..., 0] > 0.02
+        counts, areas = torch.stack([shows.to(sums).sum(1), (sums[..., 0] * shows).sum(1)]).tolist()
+        found = zip(shows.nonzero()[:, 1].split(list(map(round, counts))), sums, areas, strict=True)
+        return [cls._of(portrait, cells, own[cells], area) if len(cells) else None for cells, own, area in found]
+
+    @classmethod
+    def _of(cls, portrait: Portrait, cells: Tensor, sums: Tensor, area: float) -> "Sites":
         share, whole = sums[:, :1] / sums[:, 0].sum(), Colours.of(sums.sum(0, keepdim=True))
         tones = (sums[:, 1:2] / sums[:, :1] - whole.light) / (whole.light_variance + SLIGHT**2).sqrt()
         # Without what the whole part shares, and without left and right, so that a mirrored pose matches as well.
         described, across = portrait.descriptors[cells], (cells % portrait.grid[1])[:, None].to(sums)
         described, across = described - share.T @ described, across - share.T @ across
         described = described - across * ((share * across).T @ described) / (share.T @ across**2 + 1)
-        return cls(cells, sums, F.normalize(described, dim=1), tones)
+        return cls(cells, sums, F.normalize(described, dim=1), tones, area)
 
     @property
     def mass(self) -> Tensor:
         return self.sums[:, 0]
-
-    @cached_property
-    def area(self) -> float:
-        """In cells."""
-        return float(self.mass.sum())
 
     @cached_property
     def mean(self) -> Tensor:
@@ -70,7 +72,7 @@ class Sites:
     def _samples(self) -> Tensor:
         """A darker and a lighter pixel stand for each site."""
         own = Colours.of(self.sums)
-        aside = own.light_variance.sqrt() * self.sums.new_tensor([-1, 1])
+        aside = own.light_variance.sqrt() * constant((-1, 1), self.sums)
         return torch.cat(
             [(own.light + aside)[:, None], own.chroma[..., None] + own.tint[..., None] * aside[:, None]], 1
         )

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..imaging.images import Size, size_of
+from ..imaging.tensors import summed
 from .landmarks import Landmarks
 from .parts import FACE, FACE_FEATURES
 
@@ -59,7 +60,8 @@ def apart(face: Face, other: Face) -> float:
 
 def elected(votes: Tensor, shares: Tensor) -> list[Face]:
     """The faces that the cells agree on, in cells and largest first. `shares` say how much of each cell is face."""
-    votes, shares = votes[0].cpu(), shares[0, 0].cpu()
+    both = torch.cat([votes, shares], dim=1)[0].cpu()
+    votes, shares = both[:-1], both[-1]
     voting = shares > 0.2
     mass, sides = shares[voting], votes[2][voting].exp()
     centres = voting.nonzero() + 0.5 + votes[:2, voting].T * sides[:, None]
@@ -80,7 +82,7 @@ def patches_of_face(regions: Tensor) -> list[Face]:
     """The faces of anyone's regions, which have no votes: each joined-up patch of face."""
     from scipy import ndimage
 
-    found, _ = ndimage.label((regions[0, FACE].sum(0) > 0.5).cpu().numpy())  # pyright: ignore[reportGeneralTypeIssues]
+    found, _ = ndimage.label((summed(regions, FACE)[0, 0] > 0.5).cpu().numpy())  # pyright: ignore[reportGeneralTypeIssues]
     sides, boxes = torch.from_numpy(found).flatten().bincount()[1:].sqrt().tolist(), ndimage.find_objects(found)
     centres = (((down.start + down.stop) / 2, (across.start + across.stop) / 2) for down, across in boxes)
     return _main([Face(*centre, side) for centre, side in zip(centres, sides, strict=True) if side >= 4])
@@ -88,7 +90,7 @@ def patches_of_face(regions: Tensor) -> list[Face]:
 
 def with_features(found: list[Face], regions: Tensor) -> list[Face]:
     """Bare legs can be taken for a face's skin. Where no face shows its features, all count."""
-    features = regions[0, FACE_FEATURES].sum(0)
+    features = summed(regions, FACE_FEATURES)[0, 0]
     return _main([face for face in found if face.mean_of(features, 0.6) > LEAST_FEATURES] or found)
 
 

@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from ..imaging.images import Size, pixel_span, resample, resize, size_of
+from ..imaging.tensors import summed
 from ..models.dino import Dino
 from ..settings import DINOV2, Precision
 from .faces import Face, elected, with_features
@@ -69,7 +70,7 @@ class RegionFinder(nn.Module):
         pixels = resize(image, (rows * PIXELS_PER_CELL, columns * PIXELS_PER_CELL))
         cells = self.head.cells(features)
         logits, _ = self.head.whole(pixels.contiguous(memory_format=torch.channels_last), cells)
-        face = F.avg_pool2d(log_shares(logits)[0][:, FACE].exp().sum(1, keepdim=True), PIXELS_PER_CELL // 2)
+        face = F.avg_pool2d(summed(log_shares(logits)[0].exp(), FACE), PIXELS_PER_CELL // 2)
         return cells, logits, elected(cells[:, LOGITS : LOGITS + VOTES], face)
 
     def _look_closer(self, image: Tensor, face: Face, logits: Tensor) -> tuple[Tensor, Area, Face]:

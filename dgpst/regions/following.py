@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
+from ..imaging.tensors import summed
 from .faces import Face, apart
 from .parts import FACE, indices
 from .people import HEAD_REACH, left_to_right
@@ -33,7 +34,7 @@ class Follower:
             self._last_seen = {}
         present |= {self.count + place: face for place, face in left_to_right(newcomers).items()}
         self._last_seen |= present
-        head = regions[0, _HEAD].sum(0)
+        head = summed(regions, _HEAD)[0, 0]
         for number, face in self._last_seen.items():
             is_free = all(apart(face, other) > 1 for other in present.values())
             if is_free and face.scaled(height).mean_of(head, HEAD_REACH) > 0.5:

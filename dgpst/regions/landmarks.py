@@ -46,19 +46,22 @@ class Landmarks:
         """Where these rows and columns of this face lie on the other, and how far to trust each."""
         centre = self.places.mean(0)
         unit = (self.places - centre).norm(dim=1).mean().clamp(min=1e-6)
-        known, asked = (self.places - centre) / unit, (places.cpu() - centre) / unit
+        known = (self.places - centre) / unit
         trust = torch.minimum(self.confidence, other.confidence)
         # A thin-plate spline: a bend around each point, and a plane that the bends leave alone.
         rows = _spline_terms(known, known)[0].double()
         system = torch.cat([rows, F.pad(rows[:, -3:].T, (0, 3))])
         system.diagonal()[:-3] += STIFFNESS / (trust + 0.01)
         solved = torch.linalg.lstsq(system, F.pad(other.places.double(), (0, 0, 0, 3)), driver="gelsd").solution
-        terms, distances = _spline_terms(asked, known)
+        # One copy to the card takes them all.
+        sent = torch.cat([centre[None], known, trust[:, None].expand(-1, 2), solved.float()]).to(places)
+        centre, known, trust, solved = sent.split([1, len(known), len(known), len(solved)])
+        terms, distances = _spline_terms((places - centre) / unit, known)
         near, weights = (
             (2 - 2 * distances.amin(1) / FADES_AT).clamp(0, 1),
             (distances + 0.01).square().square().reciprocal(),
         )
-        return (terms @ solved.float()).to(places), (near * (weights @ trust) / weights.sum(1)).to(places)
+        return terms @ solved, near * (weights @ trust[:, 0]) / weights.sum(1)
 
 
 def _spline_terms(places: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:

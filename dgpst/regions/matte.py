@@ -10,6 +10,7 @@ from torch import Tensor
 from ..imaging.guided import LocalMap
 from ..imaging.images import bounded, hide, resample, resize, scaled, size_of
 from ..imaging.smoothing import box, nearest_mean
+from ..imaging.tensors import summed
 from .parts import FACE_FEATURES, indices
 from .strands import STRAND_STRIDE, STRAND_ZOOMS, clues, strand_inputs, strand_net
 
@@ -46,7 +47,7 @@ def matte(mask: Tensor, regions: Tensor, image: Tensor) -> Tensor:
     zoom = (image[0, 0].numel() / mask.numel()) ** 0.5
     size = bounded(scaled(size_of(image), min(max(zoom, least), most) / zoom))
     pixels = resize(image, size).to(mask)
-    features, by_colour = regions[:, FACE_FEATURES].sum(1, keepdim=True), _told_by_colour(regions)
+    features, by_colour = summed(regions, FACE_FEATURES), _told_by_colour(regions)
     alpha = _refined(pixels, mask, hair, features, _freedom(edge, mask, regions) * by_colour)
     result = _detailed(alpha, pixels, by_colour, image if size[0] < image.shape[2] else pixels)
     result = resample(result, size_of(image))
@@ -60,7 +61,7 @@ def unmixed(alpha: Tensor) -> Tensor:
 
 
 def _share(regions: Tensor, *parts: str) -> Tensor:
-    return regions[:, indices(*parts)].sum(1, keepdim=True)
+    return summed(regions, indices(*parts))
 
 
 def _within(where: Tensor, reach: int) -> Tensor:
@@ -71,7 +72,7 @@ def _within(where: Tensor, reach: int) -> Tensor:
 
 def _freedom(edge: Tensor, mask: Tensor, regions: Tensor) -> Tensor:
     """How far the network may overrule the mask, from 0 to 1."""
-    hair, features = _share(regions, "hair", "beard"), regions[:, FACE_FEATURES].sum(1, keepdim=True)
+    hair, features = _share(regions, "hair", "beard"), summed(regions, FACE_FEATURES)
     reach = min(STRAND_REACH, max(EDGE_REACH, round(STRAND_LENGTH * float(hair.sum()) ** 0.5)))
     near_hair, near_features = (box(hair, 2) * 4).clamp(max=1), (box(features, 2) * 4).clamp(max=1)
     # Deep in hair, shine looks like a gap, so the parser must have some doubt too.

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..imaging.images import resample, size_of
+from ..imaging.tensors import summed
 from .faces import Face, apart, patches_of_face, with_features
 from .parts import FACE, indices
 
@@ -70,7 +71,7 @@ class People:
 
 def figure_of(regions: Tensor) -> Tensor:
     """Everyone's share of each pixel."""
-    return 1 - regions[:, indices("background")]
+    return 1 - summed(regions, indices("background"))
 
 
 def left_to_right(found: Sequence[Face]) -> dict[int, Face]:

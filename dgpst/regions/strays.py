@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from ..imaging.tensors import summed
 from .faces import Face
 from .labels import painted
 from .parts import indices
+from .people import figure_of
 
 LEAST_SITTER = 0.25
 """A figure with this share of the largest one's area is a sitter, with a face or without."""
@@ -19,7 +21,7 @@ FAINT = 0.1
 
 def without_bystanders(regions: Tensor, faces: Sequence[Face]) -> Tensor:
     """One picture's regions. A bare hand counts wherever it is, since the frame may cut off its arm."""
-    figure, bare = (x[0, 0].cpu() for x in (1 - regions[:, indices("background")], regions[:, indices("neck")]))
+    figure, bare = torch.cat([figure_of(regions), summed(regions, indices("neck"))], dim=1)[0].cpu()
     if not faces or (pieces := _pieces(figure)).max() < 2:
         return regions
     rows, columns = torch.arange(len(figure))[:, None], torch.arange(figure.shape[1])
@@ -34,11 +36,12 @@ def without_bystanders(regions: Tensor, faces: Sequence[Face]) -> Tensor:
 
 def with_hats_on_heads(regions: Tensor, faces: Sequence[Face]) -> Tensor:
     """A piece of hat that lies wholly below every face's centre is clothes."""
-    hat = regions[:, indices("hat")]
+    hat = summed(regions, indices("hat"))
     pieces = _pieces(hat[0, 0].cpu())
     worn = pieces[: max((round(face.row) for face in faces), default=len(pieces))].unique()
-    fallen = hat * ((pieces > 0) & ~torch.isin(pieces, worn)).to(hat)
-    regions = regions.clone()
+    if not (is_fallen := (pieces > 0) & ~torch.isin(pieces, worn)).any():
+        return regions
+    fallen, regions = hat * is_fallen.to(hat), regions.clone()
     regions[:, indices("hat")] -= fallen
     regions[:, indices("clothes")] += fallen
     return regions

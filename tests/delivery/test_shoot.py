@@ -1,5 +1,6 @@
 import hashlib
 import io
+from threading import Event
 
 import pytest
 import torch
@@ -8,9 +9,10 @@ from PIL.PngImagePlugin import putchunk
 
 from dgpst import InputError, read_picture, style_folder, write_picture
 from dgpst.cli import engines, main
+from dgpst.delivery import shoot as delivery
 from dgpst.delivery.doubts import doubts
 from dgpst.delivery.shoot import Delivery
-from dgpst.files.jobs import outputs, plan
+from dgpst.files.jobs import Job, outputs, plan
 from dgpst.files.ownership import mark_of
 from dgpst.imaging.images import resize
 
@@ -69,6 +71,48 @@ def test_a_rerun_makes_only_what_is_missing_or_has_changed(shoot):
     assert run(shoot, recipe=2)[0] == NAMES
     sheet.write_bytes(b"my own")
     assert "left as it is" in str(run(shoot)[1]) and sheet.read_bytes() == b"my own"
+
+
+def test_the_next_is_read_and_the_last_is_written_during_the_work_and_faults_keep_their_places(shoot, monkeypatch):
+    (shoot / "b.png").write_bytes(b"no picture")
+    jobs, working, read, write = plan(shoot, None, shoot.with_name("out")), Event(), Event(), Job.write
+
+    def reading(path):
+        if path.name == "d.webp":
+            read.set()
+        return read_picture(path)
+
+    def writing(job, *given, **options):
+        if job.content.name == "c.tif":
+            assert working.wait(30)
+            raise InputError("The disk is full.")
+        write(job, *given, **options)
+
+    def style(job, picture):
+        assert job.content.name != "c.tif" or read.wait(30)
+        if job.content.name == "d.webp":
+            working.set()
+        return picture.pixels
+
+    monkeypatch.setattr(delivery, "read_picture", reading)
+    monkeypatch.setattr(Job, "write", writing)
+    outcomes = Delivery(style, None, None).run(jobs, review=True).outcomes
+    assert [one.job for one in outcomes] == jobs and "disk is full" in outcomes[2].failure
+    assert [one.job.out.exists() for one in outcomes] == [not one.failure for one in outcomes] == [1, 0, 0, 1]
+
+
+def test_the_command_refuses_before_it_loads_a_model(shoot, monkeypatch, capsys):
+    monkeypatch.setattr(engines.InstantEngine, "load", lambda *_: pytest.fail("a model was loaded"))
+    monkeypatch.chdir(shoot)
+    (shoot / "bad.png").write_bytes(b"no picture")
+    write_picture("clear.png", torch.full((1, 4, 8, 8), 0.5))
+    for words, said in {
+        "bad.png b.png -o o.png": "damaged",
+        "b.png bad.png -o o.png": "damaged",
+        "clear.png b.png -o o.jpg": "transparency",
+        "b.png c.tif -o o.png --mask a.jpg": "selects nothing",
+    }.items():
+        assert main(["transfer", *words.split()]) == 1 and said in capsys.readouterr().err
 
 
 def test_a_result_with_the_first_mark_is_still_ours(tmp_path):

@@ -7,7 +7,7 @@ from scipy.ndimage import uniform_filter
 from skimage.registration import phase_cross_correlation
 
 from dgpst import Amounts, InputError
-from dgpst.imaging import guided
+from dgpst.imaging import strips
 from dgpst.imaging.finish import finish, overlay
 from dgpst.imaging.images import resample, resize
 from dgpst.settings import AUTHORS_FILTER
@@ -63,7 +63,7 @@ def test_without_detail_it_is_the_authors_guided_filter(astronaut):
 def test_strips_change_nothing(astronaut, monkeypatch):
     styled = resize(graded(astronaut), (90, 90))
     whole = finish(astronaut, styled)
-    monkeypatch.setattr(guided, "STRIP_PIXELS", 1500)
+    monkeypatch.setattr(strips, "STRIP_PIXELS", 1500)
     torch.testing.assert_close(finish(astronaut, styled), whole)
 
 

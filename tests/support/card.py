@@ -65,6 +65,8 @@ class Card(TorchFunctionMode):
         self.make, self.device = make, torch.device(make.type, 0)
         self.products = Counter()
         """How many weights of layers and matrix products have been used on the card, by type."""
+        self.waits = Counter()
+        """How often the CPU has had to wait for the card, by cause. Each copy between them is one."""
         self.capture = None
         """The CUDA graph that is being recorded."""
 
@@ -92,6 +94,8 @@ class Card(TorchFunctionMode):
             return func(*args, **kwargs)
         if name in _WAITS or name in _FROM_PYTHON:
             self._wait(name)
+        if name in ("__getitem__", "__setitem__") and _index_waits(args[1]):
+            self._wait("an index that is a mask, a lone number on the card, or not on the card")
         if name in _PRODUCTS:
             self.products[on_card[0].dtype] += on_card[:2][-1].numel()
             func = _summing_in_fp32(func) if all(tensor.dtype == torch.float16 for tensor in given) else func
@@ -134,6 +138,7 @@ class Card(TorchFunctionMode):
         return result
 
     def _wait(self, cause):
+        self.waits[cause] += 1
         if self.capture:
             self.capture.spoilt = True
             raise CardError(f"{cause} is not permitted when the stream is capturing")
@@ -178,6 +183,14 @@ class Card(TorchFunctionMode):
 
 def _gathers(index):
     return any(isinstance(part, Tensor | list) for part in (index if isinstance(index, tuple) else (index,)))
+
+
+def _index_waits(index):
+    return any(
+        isinstance(part, list)
+        or (isinstance(part, Tensor) and (part.dtype == torch.bool or _is_on(part) != bool(part.ndim)))
+        for part in (index if isinstance(index, tuple) else (index,))
+    )
 
 
 def _summing_in_fp32(func):

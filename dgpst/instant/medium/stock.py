@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from ...imaging.colour import to_lab
+from ...imaging.colour import length, to_lab
 from ...imaging.drawings import how_drawn
 from ...imaging.histograms import QUANTILES, quantiles
 from ...imaging.images import MOST_WORKING_PIXELS, hide, resample, resize, sampled, scaled, size_of
@@ -109,6 +109,6 @@ def _things(own: Surfaces, name: str, by_light: float) -> Tensor:
     if not (some := sampled(inner)[0]).any():
         return torch.zeros_like(share)
     lab[:, 0] *= by_light
-    unlike = (lab - sampled(lab)[:, some].quantile(0.5, dim=1)[:, None, None]).norm(dim=1, keepdim=True)
+    unlike = length(lab - sampled(lab)[:, some].quantile(0.5, dim=1)[:, None, None])
     busier, odder = (x > ODD * sampled(x)[0, some].quantile(0.5) + 1 for x in (by_light * own.busy, unlike))
     return resample((box((inner & (busier | odder)).float(), 6) > 0).float(), size_of(share)) * (share > 0.5)

@@ -144,7 +144,7 @@ class _Styler:
         marks = painted.repaint and self._marks(painted.small, styled, painted.repaint())
         if last and flow is not None and last.change.any():
             painted = held_to(painted, last, flow.to(painted.small))
-        return replace(painted, marks=marks, repaint=None, known_slopes=painted.slopes())
+        return replace(painted, marks=marks, repaint=None, cover=painted.cover.cpu(), known_slopes=painted.slopes())
 
     def _between(
         self, waiting: list[_Waiting], last: Painted, following: Painted | None = None, seen: Tensor | None = None

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ...imaging.images import Size, resample, scaled, size_of
 from ...imaging.smoothing import box
+from ...imaging.tensors import constant
 
 COARSEST = 16
 ROUNDS = 3
@@ -87,5 +88,5 @@ def flow_between(frame: Tensor, earlier: Tensor) -> Tensor:
         error = frame - moved(earlier, flow)
         x, y = box(torch.cat([dx * error, dy * error], dim=1), RADIUS).split(1, dim=1)
         step = torch.cat([yy * x - xy * y, xx * y - xy * x], dim=1) / (xx * yy - xy * xy)
-        flow = box(flow + step.clamp(-1, 1) * frame.new_tensor([2 / width, 2 / height]).view(2, 1, 1), RADIUS // 2)
+        flow = box(flow + step.clamp(-1, 1) * constant((2 / width, 2 / height), frame).view(2, 1, 1), RADIUS // 2)
     return flow
