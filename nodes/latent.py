@@ -13,6 +13,7 @@ from ..dgpst.imaging.images import check_working_size
 from ..dgpst.settings import DEFAULTS, Handover, LatentMethod, wavelet_names
 from .checks import checked
 from .host import unet
+from .host.inversions import invert_both
 from .host.resume import RESUME, Resume
 from .host.sockets import to_output
 from .schema import CATEGORY, count_input, fraction_input
@@ -23,6 +24,14 @@ Latent = dict[str, Any]
 def _noise_mask(latent: Latent) -> Tensor | None:
     mask = latent.get("noise_mask")
     return None if mask is None else mask.reshape(-1, 1, *mask.shape[-2:])
+
+
+def _clean(latent: Latent) -> Tensor:
+    if Resume.of(latent["samples"]):
+        raise InputError("This latent is noise from another DDIM Inverse already; connect one from VAE Encode.")
+    clean = finite(latent["samples"], "The VAE's encoder")
+    check_working_size((8 * clean.shape[-2], 8 * clean.shape[-1]))
+    return clean
 
 
 class DDIMInverse(io.ComfyNode):
@@ -53,12 +62,18 @@ class DDIMInverse(io.ComfyNode):
                 ),
                 count_input(
                     "sampling_steps",
-                    "How many steps the sampler will take. Give both DDIM Inverse nodes the same number.",
+                    "How many steps the sampler will take. Latents that are mixed need the same number.",
+                ),
+                io.Latent.Input(
+                    "second_latent",
+                    optional=True,
+                    tooltip="The warped reference, from VAE Encode. A GPU inverts both at once.",
                 ),
             ],
             outputs=[
                 io.Latent.Output(display_name="latent", tooltip=f"Already noisy. {RESUME}"),
                 io.Sigmas.Output(display_name="sigmas", tooltip="Connect these to the sampler's sigmas."),
+                io.Latent.Output(display_name="second_latent", tooltip="The second latent, already noisy."),
             ],
         )
 
@@ -72,17 +87,27 @@ class DDIMInverse(io.ComfyNode):
         handover: Handover = "authors",
         inversion_steps: int = DEFAULTS.inversion_steps,
         sampling_steps: int = DEFAULTS.sampling_steps,
+        second_latent: Latent | None = None,
     ) -> io.NodeOutput:
+        from comfy_execution.graph_utils import ExecutionBlocker
+
         unet.check_sd15(model)
-        if Resume.of(latent["samples"]):
-            raise InputError("This latent is noise from another DDIM Inverse already; connect one from VAE Encode.")
-        clean = finite(latent["samples"], "The VAE's encoder")
-        check_working_size((8 * clean.shape[-2], 8 * clean.shape[-1]))
+        latents = [latent, *filter(None, [second_latent])]
+        first, *second = clean = list(map(_clean, latents))
         schedule = ddim.Schedule.build(unet.sigma_table(model), inversion_steps, sampling_steps, handover)
-        noisy = to_output(unet.invert(model, conditioning, clean, schedule))
+        inverted = (
+            invert_both(model, conditioning, first, second[0], schedule)
+            if second
+            else [unet.invert(model, conditioning, first, schedule)]
+        )
         # The noise mask is not a key here: outside it, a sampler on its own would paste this noise into the result.
-        resume = Resume(schedule.down[0], clean, noisy, _noise_mask(latent))
-        return io.NodeOutput({"samples": resume.mark(noisy)}, resume.mark(torch.tensor(schedule.down)))
+        resumes = [
+            Resume(schedule.down[0], before, to_output(noisy), _noise_mask(given))
+            for given, before, noisy in zip(latents, clean, inverted, strict=True)
+        ]
+        ours, *theirs = ({"samples": resume.mark(resume.noisy)} for resume in resumes)
+        missing = ExecutionBlocker("DDIM Inverse has no second_latent to give; connect one from VAE Encode.")
+        return io.NodeOutput(ours, resumes[0].mark(torch.tensor(schedule.down)), *theirs or [missing])
 
 
 class LatentInit(io.ComfyNode):
@@ -95,8 +120,8 @@ class LatentInit(io.ComfyNode):
             description="Mixes the reference's overall colour with the portrait's detail, as the sampler's starting "
             "point.",
             inputs=[
-                io.Latent.Input("content", tooltip="From the DDIM Inverse of the portrait."),
-                io.Latent.Input("reference", tooltip="From the DDIM Inverse of the warped reference."),
+                io.Latent.Input("content", tooltip="The portrait, from DDIM Inverse."),
+                io.Latent.Input("reference", tooltip="The warped reference, from DDIM Inverse."),
                 fraction_input(
                     "gamma", DEFAULTS.gamma, "Blends from the portrait's own colour (0) to the reference's (1)."
                 ),

@@ -31,8 +31,7 @@ def diffusion_features(
         latent = finite(vae.encode(image[:, :3].movedim(1, -1)), "The VAE's encoder")
         return unet.features(model, conditioning, latent, prompt).cpu()
 
-    only_text = all(set(extras) <= {"pooled_output"} for _, extras in conditioning)
-    texts = tuple(digest(text.float()) for text, _ in conditioning)
+    texts = unet.texts_of(conditioning)
     key = digest(image), framing, texts, *map(ref, (vae, clip_vision, adapters))
-    features = _features.setdefault(model, Memo(3)).get(key, find) if only_text else find()
+    features = _features.setdefault(model, Memo(3)).get(key, find) if texts else find()
     return features.to(model.load_device)

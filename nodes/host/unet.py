@@ -1,6 +1,6 @@
 """Runs the core's steps on a MODEL. All go through ComfyUI's sampler, so LoRAs and offloading apply."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 from ...dgpst.diffusion import ddim
 from ...dgpst.diffusion.adapter import ImagePrompt
 from ...dgpst.errors import finite
+from ...dgpst.memo import digest
 from ...dgpst.models.identify import Unet
 from .attention import PromptPatch, without_prompts
 from .compiled import uncompiled
@@ -37,6 +38,12 @@ def check_sd15(model: Any) -> None:
 def sigma_table(model: Any) -> Tensor:
     """The noise level of each training timestep."""
     return model.get_model_object("model_sampling").sigmas.cpu()
+
+
+def texts_of(conditioning: Any) -> Hashable | None:
+    """A key that stands for the conditioning, unless it holds more than text."""
+    only_text = all(set(extras) <= {"pooled_output"} for _, extras in conditioning)
+    return tuple(digest(text.float()) for text, _ in conditioning) if only_text else None
 
 
 def _run(

@@ -263,7 +263,7 @@ class TestFlags:
     def test_v_prediction_round_trips(self, node, sd, plain):
         model = node("ModelSamplingDiscrete", model=sd.model, sampling="v_prediction", zsnr=False)
         options = {"conditioning": sd.text, "handover": "exact", "sampling_steps": 5}
-        noisy, sigmas = node("DGPST_DDIMInverse", model=model, latent=plain.clean[0], **options)
+        noisy, sigmas, _ = node("DGPST_DDIMInverse", model=model, latent=plain.clean[0], **options)
         assert relative_error(sample(node, model, sd.text, noisy, sigmas)["samples"], plain.clean[0]["samples"]) < 0.01
 
 
@@ -331,7 +331,7 @@ class TestMistakes:
             step(style(attention_mask=seeded(2, 8, 8)))
 
     def test_latents_that_do_not_go_together(self, node, sd, plain):
-        other, _ = node("DGPST_DDIMInverse", **plain.inverse | {"sampling_steps": 5}, latent=plain.clean[1])
+        other, _, _ = node("DGPST_DDIMInverse", **plain.inverse | {"sampling_steps": 5}, latent=plain.clean[1])
         with pytest.raises(ValueError, match="same sampling_steps"):
             node("DGPST_LatentInit", content=plain.ours, reference=other)
         with pytest.raises(ValueError, match="noise from another DDIM Inverse"):
@@ -360,7 +360,7 @@ class TestMistakes:
 
     def test_style_and_haar_hint_act_on_neither_the_inversion_nor_the_warp(self, node, sd, plain):
         wrong = {"model": plain.styled, "conditioning": plain.positive}
-        noisy, _ = node("DGPST_DDIMInverse", **plain.inverse | wrong, latent=plain.clean[0])
+        noisy, _, _ = node("DGPST_DDIMInverse", **plain.inverse | wrong, latent=plain.clean[0])
         pictures = {"content": plain.content, "reference": plain.reference, "vae": sd.vae}
         warped, _ = node("DGPST_SemanticWarp", **pictures, **plain.shared | wrong)
         assert torch.equal(noisy["samples"], plain.ours["samples"]) and torch.equal(warped, plain.warped)

@@ -197,3 +197,15 @@ class TestLoader:
     def test_a_missing_folder_names_where_it_was_sought(self, pack, narrow_standins):
         message = pack("loaders").WeightsLoader.validate_inputs("elsewhere")
         assert str(narrow_standins / "dgpst") in message and "drive.google.com" in message
+
+
+def test_a_second_latent_is_inverted_as_if_alone_and_a_new_one_leaves_the_first_alone(node, plain, pack, monkeypatch):
+    unet, inverted = pack("host.unet"), []
+    invert, inverse = unet.invert, plain.inverse | {"model": plain.model.clone()}
+    monkeypatch.setattr(unet, "invert", lambda *given: inverted.append(given[2]) or invert(*given))
+    for first, second, steps in ((0, 1, 3), (0, 0, 3), (1, 0, 3), (1, 0, 5)):
+        latents = {"latent": plain.clean[first], "second_latent": plain.clean[second], "sampling_steps": steps}
+        ours, _, theirs = node("DGPST_DDIMInverse", **inverse | latents)
+        for found, number in ((ours, first), (theirs, second)):
+            assert same(found["samples"], (plain.ours, plain.theirs)[number]["samples"]) == (steps == 3)
+    assert len(inverted) == 2 + 1 + 2 + 2

@@ -85,7 +85,7 @@ def features(node, sd, step, style, styled, plain, astronaut):
     """Each gives a tensor."""
     small, hair = bhwc(resize(astronaut, (32, 32))), from_labels(torch.full((1, 1, 8, 8), 13))
     inverse = {"model": sd.model, "conditioning": sd.text, "inversion_steps": 2, "sampling_steps": 2}
-    masked, sigmas = node("DGPST_DDIMInverse", latent=plain.clean[0] | {"noise_mask": seeded(1, 8, 8)}, **inverse)
+    masked, sigmas, _ = node("DGPST_DDIMInverse", latent=plain.clean[0] | {"noise_mask": seeded(1, 8, 8)}, **inverse)
     warp = {"vae": sd.vae, "clip_vision": sd.clip_vision, "adapters": sd.adapters, "conditioning": sd.text}
     guarded = node("DGPST_Speed", model=sd.model, vae=sd.vae, precision="as_loaded")[0]
     return {

@@ -86,7 +86,7 @@ def test_hint(node, full, oracle):
 def test_inversion(node, full, oracle):
     """The diffusers test inverts the warped reference."""
     latent, text = noisy(oracle["content_latent"], 0), [[oracle["text"][:, :76], {}]]
-    inverted, sigmas = node("DGPST_DDIMInverse", model=full.model, conditioning=text, latent=latent)
+    inverted, sigmas, _ = node("DGPST_DDIMInverse", model=full.model, conditioning=text, latent=latent)
     assert torch.equal(sigmas, full.table[[*oracle["sampling_timesteps"].tolist(), 0]])
     oracle.check("content_inverted", unit(inverted, sigmas[0]))
 
@@ -116,6 +116,6 @@ def test_decode(node, full, oracle):
 def test_the_exact_handover_returns_the_picture(node, full, oracle):
     latent = node("VAEEncode", vae=full.vae, pixels=bhwc(oracle["content"][..., :64, :64]))
     options = {"model": full.model, "conditioning": full.text, "latent": latent, "sampling_steps": 10}
-    inverted, sigmas = node("DGPST_DDIMInverse", handover="exact", **options)
+    inverted, sigmas, _ = node("DGPST_DDIMInverse", handover="exact", **options)
     back = sample(node, full.model, full.text, inverted, sigmas)
     assert psnr(*(node("VAEDecode", vae=full.vae, samples=x) for x in (back, latent))) >= 45

@@ -103,9 +103,8 @@ def _add_diffusion(add, elsewhere, reference, mask):
     clean = add("clean", "VAEEncode", vae=vae, pixels=content)[0]
     clean = add("masked", "SetLatentNoiseMask", samples=clean, mask=elsewhere(mask))[0]
     inverse = {"model": model, "conditioning": text, "inversion_steps": 3, "sampling_steps": 2}
-    ours, sigmas, *_ = add("inverted", "DGPST_DDIMInverse", latent=clean, **inverse)
-    clean = elsewhere(add("clean warp", "VAEEncode", vae=vae, pixels=warped)[0])
-    theirs = add("inverted warp", "DGPST_DDIMInverse", latent=clean, **inverse)[0]
+    second = elsewhere(add("clean warp", "VAEEncode", vae=vae, pixels=warped)[0])
+    ours, sigmas, theirs, *_ = add("inverted", "DGPST_DDIMInverse", latent=clean, second_latent=second, **inverse)
     theirs = add("kept", "DGPST_KeepResume", latent=elsewhere(theirs), inverted=theirs)[0]
     start = add("start", "DGPST_LatentInit", content=ours, reference=theirs, gamma=0.8)[0]
 

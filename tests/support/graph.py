@@ -117,7 +117,7 @@ def method(node, sd, astronaut, hopper):
         if noise_mask is not None:
             clean[0] = node("SetLatentNoiseMask", samples=clean[0], mask=noise_mask)
         inverse = {"model": model, "conditioning": sd.text, "inversion_steps": 2, "sampling_steps": steps}
-        (ours, sigmas), (theirs, _) = (node("DGPST_DDIMInverse", latent=latent, **inverse) for latent in clean)
+        (ours, sigmas, _), (theirs, *_) = (node("DGPST_DDIMInverse", latent=latent, **inverse) for latent in clean)
         start = node("DGPST_LatentInit", content=ours, reference=theirs)
         styled = node("DGPST_StyleAdapter", reference=warped, **shared)
         positive, negative = controlled(node, sd, content.movedim(-1, 1))

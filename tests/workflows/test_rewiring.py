@@ -50,8 +50,9 @@ def refusal(template, node):
     """What bypassing this node must be refused with, if it must."""
     if template.stem == "instant_look" and node.get("title", "").lower().endswith("reference"):
         return "Connect a reference"
+    is_only_inverse = node["type"] == "DGPST_DDIMInverse" and "title" not in node
     sources = ("DGPST_LoadPortrait", "DGPST_Loader", "DGPST_VideoFrame")
-    if node["type"] in sources or node.get("title") == "DDIM Inverse (content)":
+    if node["type"] in sources or node.get("title") == "DDIM Inverse (content)" or is_only_inverse:
         return "Required input is missing"
     if node["type"] == "DGPST_DDIMInverse":
         return "Latent Init: .*the reference latent is a clean picture; give the reference its own DDIM Inverse"
@@ -241,6 +242,13 @@ class TestSamplers:
         for mistake in (unlink, swap):
             with pytest.raises(RefusedError, match=r"Finish: .*connect close_up from the original's Close-Up"):
                 run(mistake)
+
+    def test_a_second_latent_that_is_used_but_not_given_is_named(self, run):
+        def unlink(prompt):
+            del prompt[first(prompt, "DGPST_DDIMInverse")]["inputs"]["second_latent"]
+
+        with pytest.raises(RefusedError, match="DDIM Inverse has no second_latent"):
+            run(unlink)
 
     def test_a_linked_gamma_is_held_to_its_range(self, run):
         def fifty(prompt):

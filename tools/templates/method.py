@@ -48,11 +48,8 @@ class Method:
         given, text, vae = self.given, self.prompt[0], self.speed[1]
         inverse = {"model": self.speed[0], "conditioning": text, "sampling_steps": given["sampling_steps"]}
         clean = [node("VAEEncode", None, (160, 0), pixels=pixels, vae=vae) for pixels in (self.content, warped)]
-        ours, theirs = (
-            node("DGPST_DDIMInverse", f"DDIM Inverse ({name})", (260, 0), latent=latent[0], **inverse)
-            for name, latent in zip(("content", "warped"), clean, strict=True)
-        )
-        start = node("DGPST_LatentInit", None, (260, 0), content=ours[0], reference=theirs[0], gamma=given["gamma"])
+        both = node("DGPST_DDIMInverse", None, (260, 0), latent=clean[0][0], second_latent=clean[1][0], **inverse)
+        start = node("DGPST_LatentInit", None, (260, 0), content=both[0], reference=both[2], gamma=given["gamma"])
         hint = {"control_net": given["control_net"], "image": self.content, "strength": given.get("control_strength")}
         haar = node("DGPST_HaarControlNetApply", None, (330, 0), positive=text, negative=text, **hint)
         style = node(
@@ -60,10 +57,10 @@ class Method:
         )
         euler = node("KSamplerSelect", None, (260, 0), sampler_name="euler")
         settings = {"add_noise": False, "noise_seed": 0, "control_after_generate": "fixed", "cfg": 1}
-        links = {"positive": haar[0], "negative": haar[1], "sigmas": ours[1], "latent_image": start[0]}
+        links = {"positive": haar[0], "negative": haar[1], "sigmas": both[1], "latent_image": start[0]}
         sampler = node("SamplerCustom", None, (260, 0), model=style[0], sampler=euler[0], **links, **settings)
         decoded = node("VAEDecode", None, (260, 0), samples=sampler[0], vae=vae)
-        inversions = column(row(clean[0], ours), row(clean[1], theirs), start)
+        inversions = row(column(*clean), column(both, start))
         return [
             row(inversions, heading="Starting latent"),
             column(haar, style, heading="Structure and style"),

@@ -1,0 +1,32 @@
+"""Inverts two latents as one batch, which keeps a GPU busier."""
+
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor
+
+from ...dgpst.diffusion.ddim import Schedule
+from ...dgpst.memo import Memo, digest
+from . import unet
+
+_inverted: WeakKeyDictionary[Any, Memo[list[Tensor]]] = WeakKeyDictionary()
+"""The last first latent's result by MODEL, so that a new reference does not invert the portrait again."""
+
+
+def invert_both(model: Any, conditioning: Any, first: Tensor, second: Tensor, schedule: Schedule) -> list[Tensor]:
+    def invert(latent: Tensor) -> Tensor:
+        return unet.invert(model, conditioning, latent, schedule).cpu()
+
+    # Several prompts, or whatever else is on a conditioning, may be made for a batch of their own size.
+    if (texts := unet.texts_of(conditioning)) is None or any(len(text) > 1 for text, _ in conditioning):
+        return [invert(first), invert(second)]
+    key = digest(first.float()), texts, schedule.handover, *schedule.up, schedule.down[0]
+    kept = _inverted.setdefault(model, Memo(1)).get(key, list)
+    # A CPU gains nothing from a batch, and its size would change bf16's rounding and so the picture.
+    if not kept and first.shape == second.shape and model.load_device.type != "cpu":
+        ours, theirs = invert(torch.cat([first, second.to(first)])).chunk(2)
+        kept.append(ours)
+        return [ours.clone(), theirs]
+    kept[:] = kept or [invert(first)]
+    return [kept[0].clone(), invert(second)]
