@@ -4,16 +4,14 @@ import json
 import shutil
 import subprocess
 import sys
-import threading
-import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import comfyui
-import psutil
 import torch
+from meter import Meter
 
 NODE_STAGES = {
     "DGPST_SemanticWarp": "warp with its encodes",
@@ -49,28 +47,6 @@ class Result:
     pictures: list[Path]
 
 
-class _Meter:
-    """Time and peak resident memory of a process, from one reading to the next."""
-
-    def __init__(self) -> None:
-        self._since, self._peak = time.monotonic(), 0
-
-    def watch(self, pid: int) -> None:
-        def poll(process: psutil.Process) -> None:
-            try:
-                while True:
-                    self._peak = max(self._peak, process.memory_info().rss)
-                    time.sleep(0.02)
-            except psutil.Error:
-                return
-
-        threading.Thread(target=poll, args=[psutil.Process(pid)], daemon=True).start()
-
-    def read(self) -> tuple[float, int]:
-        reading, self._since, self._peak = (time.monotonic() - self._since, self._peak), time.monotonic(), 0
-        return reading
-
-
 def command(jobs: list[Job], models: Models, preset: str | None, folder: Path) -> Iterator[Result]:
     """`dgpst transfer` on two folders. Without a preset, the baseline on the same."""
     pairs = [(content, job.reference) for job in jobs for content in job.contents]
@@ -81,7 +57,7 @@ def command(jobs: list[Job], models: Models, preset: str | None, folder: Path) -
     arguments = ["transfer", folder / "contents", folder / "references", "-o", folder / "out", "--engine", "diffusion"]
     arguments += ["--raw", "--size", "0", "--preset", preset or "faithful"]
     arguments += [f"--{name.replace('_', '-')}={path}" for name, path in vars(models).items() if path]
-    script, meter = Path(__file__).with_name("timed_child.py"), _Meter()
+    script, meter = Path(__file__).with_name("timed_child.py"), Meter()
     with (
         (folder / "log").open("w") as log,
         subprocess.Popen(
@@ -113,7 +89,7 @@ def graph(jobs: list[Job], models: Models, preset: str | None, folder: Path) -> 
         (folder / name).symlink_to(source.resolve())
     shutil.copytree(jobs[0].reference.parent, folder / "input")
     chosen = {"ckpt_name": models.checkpoint.name, "clip_name": clip.name, "weights": "weights", "preset": preset}
-    on_cpu, meter = not (torch.cuda.is_available() or torch.backends.mps.is_available()), _Meter()
+    on_cpu, meter = not (torch.cuda.is_available() or torch.backends.mps.is_available()), Meter()
     installation = comfyui.COMFYUI
     assert installation
     with comfyui.serving(installation, folder, *["--cpu"] * on_cpu) as (address, pid):

@@ -1,18 +1,18 @@
 """Times what needs no diffusion weights through the Python API, the nodes and the command."""
 
 import asyncio
-import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 import torch
 from comfyui import ROOT
+from inputs import fresh, written
+from meter import dgpst, seconds
 from peers import import_comfyui
 from table import header, row
 from torch import Tensor
@@ -43,31 +43,17 @@ def load_nodes(folder: Path) -> Callable[..., Any]:
 
 
 @torch.inference_mode()
-def run(content: Tensor, reference: Tensor) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        _run(content, reference, Path(scratch))
-
-
-def _run(content: Tensor, reference: Tensor, folder: Path) -> None:
-    node, engine, numbers = load_nodes(folder), InstantEngine.load(), count()
+def run(content: Tensor, reference: Tensor, _: list[Path], folder: Path) -> None:
+    node, engine = load_nodes(folder), InstantEngine.load()
     styled, look, dino = resize(content, (512, 384)).flip(1), reference.movedim(1, -1), engine.finder.dino.last_layer
     write_picture(folder / "look.png", reference)
 
-    def seconds(work: Work, size: tuple[int, int]) -> str:
-        """On a picture that no cache has seen, in the memory order that files and ComfyUI give."""
-        image = resize(content[..., next(numbers) :, :], size)
-        image, start = image.contiguous(memory_format=torch.channels_last), time.perf_counter()
-        work(image)
-        if torch.cuda.is_available():
-            torch.cuda.synchronize()
-        return f"{time.perf_counter() - start:.2f}"
+    def timed(work: Work, size: tuple[int, int]) -> str:
+        return f"{seconds(partial(work, fresh(content, size))):.2f}"
 
     def command(size: tuple[int, int], verb: str, *options: str) -> str:
-        write_picture(folder / "in.jpg", resize(content, size))
-        inputs, start = [folder / "in.jpg", *[folder / "look.png"] * (verb == "transfer")], time.perf_counter()
-        arguments = [sys.executable, "-m", "dgpst", verb, *inputs, "-o", folder / "out.png", *options]
-        subprocess.run(arguments, check=True, capture_output=True)
-        return f"{time.perf_counter() - start:.2f}"
+        inputs = [written(folder / "in.jpg", content, size), *[folder / "look.png"] * (verb == "transfer")]
+        return f"{dgpst(verb, *inputs, '-o', folder / 'out.png', *options)[0]:.2f}"
 
     def transfer(**options: Any) -> tuple[Work, Work]:
         return (
@@ -117,11 +103,11 @@ def _run(content: Tensor, reference: Tensor, folder: Path) -> None:
         "Working size": (lambda x: to_working_size(x, 512), lambda x: node("WorkingSize", image=x.movedim(1, -1)), ()),
     }
     for work in transfer():
-        seconds(work, (512, 512))
+        timed(work, (512, 512))
     header("warm, seconds", "size", "API", "node", "command, with its start")
     for name, (api, in_node, arguments) in features.items():
         for label, size in SIZES.items():
-            row(name, label, seconds(api, size), seconds(in_node, size), command(size, *arguments) if arguments else "")
+            row(name, label, timed(api, size), timed(in_node, size), command(size, *arguments) if arguments else "")
 
 
 def _like(styled: Tensor, original: Tensor) -> Tensor:
