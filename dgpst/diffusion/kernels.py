@@ -39,6 +39,19 @@ def _blocked_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     return result
 
 
+def convolve_fp32(
+    x: Tensor, weight: Tensor, bias: Tensor | None, stride: Sequence[int], padding: Sequence[int]
+) -> Tensor:
+    """For a CPU. oneDNN lays the weight out anew at each call, which on a few pixels takes longer than the sums."""
+    if weight.shape[2:] == (1, 1) or 4 * x[:, 0].numel() > len(weight) * stride[0] * stride[1]:
+        return torch.conv2d(x, weight, bias, stride, padding)
+    windows = F.pad(x, (padding[1], padding[1], padding[0], padding[0]))
+    windows = windows.unfold(2, weight.shape[2], stride[0]).unfold(3, weight.shape[3], stride[1]).movedim(1, 3)
+    if not weight.is_contiguous():
+        windows, weight = windows.movedim(3, -1), weight.movedim(1, -1)
+    return F.linear(windows.flatten(3), weight.flatten(1), bias).movedim(-1, 1)
+
+
 def pack(weight: Tensor, stride: Sequence[int], padding: Sequence[int]) -> Tensor:
     """A convolution's weight in bf16 and in oneDNN's layout, which PyTorch would rebuild at each call."""
     # The best layout for a 1x1 kernel depends on the picture's size; a matrix product needs none.

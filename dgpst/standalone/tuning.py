@@ -20,7 +20,7 @@ def tuned(networks: Networks, device: torch.device) -> Networks:
             layer.inplace = True
     for network in convolutional:
         if device.type == "cpu":
-            _pack_convolutions(network)
+            _replace_convolutions(network)
         if device.type != "mps":
             nn.Module.to(network, memory_format=torch.channels_last)  # pyright: ignore[reportCallIssue]
     if device.type == "cpu":
@@ -35,18 +35,21 @@ def tuned(networks: Networks, device: torch.device) -> Networks:
     return replace(networks, call=Replays(device))
 
 
-class _PackedConv2d(nn.Module):
+class _CpuConv2d(nn.Module):
     def __init__(self, layer: Any) -> None:
         super().__init__()
         self._geometry = layer.stride, (layer.padding,) * 2 if isinstance(layer.padding, int) else layer.padding
-        self._packed, self.bias = kernels.pack(layer.weight.detach(), *self._geometry), layer.bias
+        self.bias, self._convolve = layer.bias, kernels.convolve_fp32
+        if layer.weight.dtype == torch.bfloat16:
+            self._convolve, self.weight = kernels.convolve, kernels.pack(layer.weight.detach(), *self._geometry)
+        else:
+            self.weight = layer.weight
 
     def forward(self, x: Tensor) -> Tensor:
-        return kernels.convolve(x, self._packed, self.bias, *self._geometry)
+        return self._convolve(x, self.weight, self.bias, *self._geometry)
 
 
-def _pack_convolutions(network: nn.Module) -> None:
-    """Those in bf16, one at a time, so that each weight is freed as its packed copy is made."""
+def _replace_convolutions(network: nn.Module) -> None:
+    """One at a time, so that each weight in bf16 is freed as its packed copy is made."""
     for name in [name for name, layer in network.named_modules() if isinstance(layer, nn.Conv2d)]:
-        if network.get_parameter(f"{name}.weight").dtype == torch.bfloat16:
-            network.set_submodule(name, _PackedConv2d(network.get_submodule(name)))
+        network.set_submodule(name, _CpuConv2d(network.get_submodule(name)))

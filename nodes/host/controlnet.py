@@ -18,7 +18,7 @@ from ...dgpst.diffusion.wavelet import HINT_CHANNELS, haar_hint
 from ...dgpst.errors import InputError
 from ...dgpst.imaging.images import check_each, resize, scaled, size_of
 from ...dgpst.models.weights import Weights
-from .bfloat16 import cpu_attention
+from .cpu import cpu_attention
 from .drift import warn
 
 _embeddings = WeakIdKeyDictionary()

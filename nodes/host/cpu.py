@@ -1,4 +1,4 @@
-"""bf16 for ComfyUI's networks on a CPU that has it. Nothing in a network is changed, so its other users see nothing."""
+"""Runs ComfyUI's networks faster on a CPU. Nothing in a network is changed, so its other users see nothing."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,7 +17,7 @@ _copies = WeakIdKeyDictionary()
 
 
 @contextmanager
-def computing(keep_copies: bool = True) -> Iterator[None]:
+def in_bf16(keep_copies: bool = True) -> Iterator[None]:
     """Do not keep copies while weights may be changed in place."""
     with torch.autocast("cpu", torch.bfloat16, cache_enabled=False):
         if not keep_copies:
@@ -44,11 +44,23 @@ class _OnCopies(TorchFunctionMode):
         if (func is F.linear or func is F.conv2d) and not kwargs and type(args[1]) is nn.Parameter:
             if func is F.linear:
                 return func(args[0], _copy(args[1], Tensor.bfloat16), *args[2:])
-            if args[5:] == ((1, 1), 1) and all(isinstance(pair, tuple) for pair in args[3:5]):
+            if _is_plain(args):
                 x, weight, bias, stride, padding = args[:5]
                 kernel = _copy(weight, lambda weight: kernels.pack(weight, stride, padding))
                 return kernels.convolve(x, kernel, bias, stride, padding)
         return func(*args, **kwargs or {})
+
+
+class InFp32(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is F.conv2d and not kwargs and _is_plain(args) and args[1].dtype == torch.float32:
+            return kernels.convolve_fp32(*args[:5])
+        return func(*args, **kwargs or {})
+
+
+def _is_plain(convolution: tuple[Any, ...]) -> bool:
+    """By its arguments: without dilation or groups, and with its stride and padding as numbers."""
+    return convolution[5:] == ((1, 1), 1) and all(isinstance(pair, tuple) for pair in convolution[3:5])
 
 
 def _copy(weight: Tensor, make: Callable[[Tensor], Tensor]) -> Tensor:

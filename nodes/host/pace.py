@@ -1,6 +1,7 @@
 """The preset and the precision that DGPST Speed puts on a MODEL."""
 
 import logging
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ from torch import Tensor
 from ...dgpst.diffusion import ddim
 from ...dgpst.models.devices import has_bf16
 from ...dgpst.settings import DEFAULTS, Preset
-from . import bfloat16
+from . import cpu
 from .compiled import is_compiled
 from .drift import optional
 from .guard import guarded
@@ -48,7 +49,7 @@ class Pace:
         model = guarded(model)
         model.set_attachments(_KEY, self)
         for kind, wrapper, wanted in (
-            (WrappersMP.CALC_COND_BATCH, _in_bf16, self.bf16),
+            (WrappersMP.CALC_COND_BATCH, _in_bf16 if self.bf16 else _in_fp32, model.load_device.type == "cpu"),
             (WrappersMP.OUTER_SAMPLE, _with_fewer_calls, self.preset == "fast"),
         ):
             model.remove_wrappers_with_key(kind, _KEY)
@@ -60,20 +61,25 @@ class Pace:
             model.add_callback_with_key(CallbacksMP.ON_DETACH, _KEY, _on_detach)
         if model.load_device.type == "cpu":
             options = model.model_options["transformer_options"]
-            options.setdefault("optimized_attention_override", bfloat16.cpu_attention)
+            options.setdefault("optimized_attention_override", cpu.cpu_attention)
         return model
 
 
 def _on_detach(model: Any, unloading: bool) -> None:
     if unloading:
-        bfloat16.drop_copies()
+        cpu.drop_copies()
 
 
 def _in_bf16(executor: Any, model: Any, conds: list[Any], x: Tensor, sigma: Tensor, options: Any, *rest: Any) -> Any:
     """Around the UNet and every ControlNet."""
     hooked = any(cond.get("hooks") is not None for side in conds for cond in side or ())
     in_place = hooked or model.current_patcher.weight_inplace_update
-    with bfloat16.computing(keep_copies=not in_place and not is_compiled(options)):
+    with cpu.in_bf16(keep_copies=not in_place and not is_compiled(options)):
+        return executor(model, conds, x, sigma, options, *rest)
+
+
+def _in_fp32(executor: Any, model: Any, conds: list[Any], x: Tensor, sigma: Tensor, options: Any, *rest: Any) -> Any:
+    with nullcontext() if is_compiled(options) else cpu.InFp32():
         return executor(model, conds, x, sigma, options, *rest)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from torch import Tensor
 
 from ...dgpst.memo import Memo, digest
-from . import bfloat16
+from . import cpu
 from .pace import Pace
 
 
@@ -22,7 +22,7 @@ def quick_vae(vae: Any, pace: Pace) -> Any:
     bf16 = pace.bf16_vae and vae.device.type == "cpu"
 
     def precision(wanted: bool) -> AbstractContextManager[None]:
-        return bfloat16.computing() if bf16 and wanted else nullcontext()
+        return cpu.in_bf16() if bf16 and wanted else nullcontext()
 
     class Quick(type(vae)):
         def encode(self, *arguments: Any, **options: Any) -> Tensor:

@@ -91,3 +91,12 @@ def test_a_pytorch_that_cannot_tell_of_bf16_gets_fp32_and_says_so(monkeypatch, c
     monkeypatch.delattr(torch.cpu, "get_capabilities")
     monkeypatch.setattr(devices, "_cpu_has_bf16", devices._cpu_has_bf16.__wrapped__)
     assert devices.compute_dtype(torch.device("cpu")) == torch.float32 and "fp32 is used" in caplog.text
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize("geometry", [((1, 1), (1, 1)), ((2, 2), (1, 1)), ((2, 1), (0, 1))])
+def test_a_convolution_of_few_pixels_is_the_same_as_a_matrix_product(monkeypatch, layout, geometry):
+    x, weight, bias = seeded(2, 5, 4, 7), seeded(256, 5, 3, 3).contiguous(memory_format=layout), seeded(256)
+    expected = torch.conv2d(x, weight, bias, *geometry)
+    monkeypatch.setattr(torch, "conv2d", None)
+    torch.testing.assert_close(kernels.convolve_fp32(x, weight, bias, *geometry), expected)

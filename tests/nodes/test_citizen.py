@@ -167,9 +167,9 @@ class TestSpeed:
         assert 1e-4 < relative_error(first, before) < HALF
         expected = step(with_lora(styled, 20), haar)
         assert relative_error(step(with_lora(quick, 20), haar), expected) < relative_error(first, expected) / 3
-        assert torch.equal(step(quick, haar), first) and pack("host.bfloat16")._copies
+        assert torch.equal(step(quick, haar), first) and pack("host.cpu")._copies
         memory.unload_all_models()
-        assert not pack("host.bfloat16")._copies
+        assert not pack("host.cpu")._copies
         assert torch.equal(step(styled, haar), before) and not torch.is_autocast_enabled("cpu")
 
     def test_a_cpu_without_bf16_and_a_user_who_forces_fp32_get_fp32(self, node, sd, pack, flags, monkeypatch):

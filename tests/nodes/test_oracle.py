@@ -20,6 +20,8 @@ def full(node, standins):
     for kind in ("checkpoints", "clip_vision", "dgpst"):
         folder_paths.add_model_folder_path(kind, str(standins / kind))
     models = load_models(node, "standin-sd15.safetensors", "standin-vit-h/model.safetensors", "standin")
+    models.plain = models.model
+    models.model, _ = node("DGPST_Speed", model=models.plain, vae=models.vae, precision="as_loaded")
     yield models
     # They take several gigabytes.
     vars(models).clear()
@@ -42,7 +44,7 @@ def stages(full, pack, oracle):
 def guided(node, full, stages, pack, oracle):
     """A sampler's model and conditioning."""
     patch = pack("host.attention").PromptPatch(stages.style_prompt(), stages.style_prompt())
-    return patch.applied_to(full.model), controlled(node, full, oracle["content"])[0]
+    return lambda model: (patch.applied_to(model), controlled(node, full, oracle["content"])[0])
 
 
 def test_text(full, oracle):
@@ -96,16 +98,17 @@ def test_initial_latent(node, full, oracle):
     oracle.check("initial_latent", unit(node("DGPST_LatentInit", content=content, reference=warped), full.table[925]))
 
 
-def test_one_step(node, full, guided, oracle):
+@pytest.mark.parametrize("model", ["model", "plain"])
+def test_one_step(node, full, guided, oracle, model):
     sigma = full.table[925]
     start = noisy(oracle["initial_latent"], sigma)
-    end = sample(node, *guided, start, torch.tensor([sigma, 0]))
+    end = sample(node, *guided(getattr(full, model)), start, torch.tensor([sigma, 0]))
     oracle.check("first_noise", (start["samples"] - end["samples"]) * LATENT_SCALE / sigma)
 
 
 def test_sampling(node, full, guided, oracle):
     sigmas = full.table[[*oracle["sampling_timesteps"].tolist(), 0]]
-    end = sample(node, *guided, noisy(oracle["initial_latent"], sigmas[0]), sigmas)
+    end = sample(node, *guided(full.model), noisy(oracle["initial_latent"], sigmas[0]), sigmas)
     oracle.check("final_latent", unit(end, sigmas[-1]))
 
 
