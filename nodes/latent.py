@@ -21,6 +21,13 @@ from .schema import CATEGORY, count_input, fraction_input
 Latent = dict[str, Any]
 
 
+class _NoLatent(Latent):
+    """An output that is a fault only where it is used."""
+
+    def __missing__(self, _: str) -> Any:
+        raise InputError("DDIM Inverse has no second_latent to give; connect one to it from VAE Encode.")
+
+
 def _noise_mask(latent: Latent) -> Tensor | None:
     mask = latent.get("noise_mask")
     return None if mask is None else mask.reshape(-1, 1, *mask.shape[-2:])
@@ -89,8 +96,6 @@ class DDIMInverse(io.ComfyNode):
         sampling_steps: int = DEFAULTS.sampling_steps,
         second_latent: Latent | None = None,
     ) -> io.NodeOutput:
-        from comfy_execution.graph_utils import ExecutionBlocker
-
         unet.check_sd15(model)
         latents = [latent, *filter(None, [second_latent])]
         first, *second = clean = list(map(_clean, latents))
@@ -106,8 +111,7 @@ class DDIMInverse(io.ComfyNode):
             for given, before, noisy in zip(latents, clean, inverted, strict=True)
         ]
         ours, *theirs = ({"samples": resume.mark(resume.noisy)} for resume in resumes)
-        missing = ExecutionBlocker("DDIM Inverse has no second_latent to give; connect one from VAE Encode.")
-        return io.NodeOutput(ours, resumes[0].mark(torch.tensor(schedule.down)), *theirs or [missing])
+        return io.NodeOutput(ours, resumes[0].mark(torch.tensor(schedule.down)), *theirs or [_NoLatent()])
 
 
 class LatentInit(io.ComfyNode):

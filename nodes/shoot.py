@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ..dgpst.errors import InputError
 from ..dgpst.instant.look import Look
+from ..dgpst.memo import digest
 from ..dgpst.settings import DINOV2, FULL, SIZE, Amounts, Format, Take
 from .checks import checked
 from .host import folders, previews
@@ -32,7 +33,7 @@ from .schema import (
 )
 
 if TYPE_CHECKING:
-    from ..dgpst.files.jobs import Job
+    pass
 
 MOST_PREVIEWS = 100
 
@@ -132,12 +133,12 @@ class InstantFolder(io.ComfyNode):
         # The bar shows no picture, because the editor would keep that in place of the results.
         shown, first = [], []
 
-        def on_result(job: "Job", picture: Tensor, result: Tensor) -> None:
+        def on_result(_: object, picture: Tensor, result: Tensor) -> None:
             small = previews.shrunk(result, previews.RESULT_SIDE)
             if not first:
                 first.extend([previews.shrunk(picture, previews.RESULT_SIDE), small])
             if len(shown) < MOST_PREVIEWS:
-                shown.append(previews.saved(small, previews.stamp(job.out)))
+                shown.append(previews.saved(small, digest(small)))
 
         delivered = style_folder(
             instant_engine(dinov2),

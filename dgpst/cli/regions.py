@@ -43,7 +43,8 @@ def regions(given: Namespace) -> int:
     failures = []
     with Bar(len(jobs)) as bar:
         for job in jobs:
-            bar.done(job, failure := attempt(partial(work, job), job.content))
+            bar.tell(job, failure := attempt(partial(work, job), job.content))
+            bar.advance()
             failures += [failure] if failure else []
     end_with(failures, len(jobs))
     return 0

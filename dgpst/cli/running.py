@@ -28,11 +28,13 @@ class Bar:
         """Of the present file."""
         self._bar.update(self._finished + done / total - self._bar.n)
 
-    def done(self, job: Job, failure: str | None, was_up_to_date: bool = False) -> None:
+    def tell(self, job: Job, failure: str | None, was_up_to_date: bool = False) -> None:
         if not failure:
             self._bar.write(f"{job.out} is up to date." if was_up_to_date else str(job.out), file=sys.stdout)
         elif self._count > 1:
             self._bar.write(f"dgpst: {failure}", file=sys.stderr)
+
+    def advance(self) -> None:
         self.within(1, 1)
         self._finished += 1
 

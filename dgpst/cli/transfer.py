@@ -136,7 +136,8 @@ def _pictures(given: Namespace, amounts: Amounts, sweep: tuple[float, ...], mode
             None if given.raw or given.whole_frame else lambda pixels: _seen(given, pixels, models),
             given.keep_location,
             cube and (lambda _, before, after: cube.add(before, after)),
-            lambda one: bar.done(one.job, one.failure, one.was_up_to_date),
+            lambda one: bar.tell(one.job, one.failure, one.was_up_to_date),
+            lambda *_: bar.advance(),
         ).run(jobs, review=is_shoot)
     for line in (*delivered.to_check, *delivered.notes, *(f"Contact sheet: {path}" for path in delivered.sheets)):
         print(line, file=sys.stderr)

@@ -2,11 +2,10 @@
 
 import hashlib
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
-from itertools import zip_longest
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -46,6 +45,9 @@ class Outcome:
     notes: tuple[str, ...] = ()
 
 
+_Write = Callable[[Job], Outcome]
+
+
 @dataclass
 class Delivered:
     outcomes: list[Outcome] = field(default_factory=list)
@@ -79,42 +81,35 @@ class Delivery:
     """For the doubts."""
     keep_location: bool = False
     on_result: Callable[[Job, Tensor, Tensor], None] | None = None
-    """Is shown each picture and its result, also those that were up to date."""
-    on_outcome: Callable[[Outcome], None] | None = None
+    """Is shown each picture and its result before that is written, and also those that were up to date."""
+    on_outcome: Callable[[Outcome], None] = lambda _: None
+    """Is told in order, from another thread."""
+    progress: Progress | None = None
     check_path: Callable[[Path], None] = lambda _: None
     """Refuses a file that is not to be read or written."""
 
     @torch.inference_mode()
     def run(self, jobs: Sequence[Job], review: bool) -> Delivered:
-        delivered, pairs = Delivered(), {}
+        """While one picture is worked on, the next is read and the last is written."""
+        delivered, pairs, writes = Delivered(), {} if review else None, deque()
         with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
-            for outcome in self._outcomes(jobs, reader, writer, pairs if review else None):
-                delivered.outcomes.append(outcome)
-                if self.on_outcome:
-                    self.on_outcome(outcome)
-                if review and ((done := len(delivered.outcomes)) == len(jobs) or not done % PAIRS_ON_PAGE):
+            reads = deque([reader.submit(self._read, jobs[0])])
+            for done, job in enumerate(jobs, 1):
+                reads += [reader.submit(self._read, following) for following in jobs[done : done + 1]]
+                writes.append(writer.submit(self._ended, job, _attempted(job, self._styled, reads.popleft(), pairs)))
+                if self.progress:
+                    self.progress(done, len(jobs))
+                ends_page = done == len(jobs) or not done % PAIRS_ON_PAGE
+                while len(writes) > (0 if ends_page else 1):
+                    delivered.outcomes.append(writes.popleft().result())
+                if pairs is not None and ends_page:
                     self.check_path(jobs[0].out.parent / REVIEW)
-                    _write_sheet(delivered, delivered.outcomes[done - 1 - (done - 1) % PAIRS_ON_PAGE :], pairs)
+                    _write_sheet(delivered, delivered.outcomes[(done - 1) // PAIRS_ON_PAGE * PAIRS_ON_PAGE :], pairs)
+                    pairs.clear()
         for path in (jobs[0].out.parent / REVIEW).glob("contact-sheet-*.jpg") if review else ():
             if path not in delivered.sheets and mark_of(path, "sheet"):
                 path.unlink()
         return delivered
-
-    def _outcomes(
-        self, jobs: Sequence[Job], reader: Executor, writer: Executor, pairs: _Pairs | None
-    ) -> Iterator[Outcome]:
-        """While one picture is worked on, the next is read and the last is written."""
-        reads, written = deque([reader.submit(self._read, jobs[0])]), None
-        for job, following in zip_longest(jobs, jobs[1:]):
-            reads += [reader.submit(self._read, following)] if following else []
-            writing = _attempted(partial(self._styled, job, reads.popleft(), writer, pairs), job)
-            if written:
-                yield written()
-            written = None if isinstance(writing, Outcome) else partial(_attempted, writing.result, job)
-            if isinstance(writing, Outcome):
-                yield writing
-        if written:
-            yield written()
 
     def _read(self, job: Job) -> Outcome | tuple[Picture, str]:
         """The picture and its recipe, unless its result is up to date."""
@@ -126,9 +121,7 @@ class Delivery:
         check_format(job.out, has_alpha=picture.pixels.shape[1] == 4)
         return picture, recipe
 
-    def _styled(
-        self, job: Job, read: Future[Outcome | tuple[Picture, str]], writer: Executor, pairs: _Pairs | None
-    ) -> Outcome | Future[Outcome]:
+    def _styled(self, job: Job, read: Future[Outcome | tuple[Picture, str]], pairs: _Pairs | None) -> Outcome | _Write:
         if isinstance(found := read.result(), Outcome):
             if self.on_result:
                 self.on_result(job, *(read_picture(path).pixels for path in (job.content, job.out)))
@@ -142,16 +135,20 @@ class Delivery:
             self.on_result(job, picture.pixels, result)
         source = replace(picture, pixels=result)
 
-        def write() -> Outcome:
+        def write(job: Job) -> Outcome:
             job.write(result, source, self.keep_location, recipe, doubted)
             return Outcome(job, doubts=doubted, notes=source.notes)
 
-        return writer.submit(write)
+        return write
+
+    def _ended(self, job: Job, left: Outcome | _Write) -> Outcome:
+        self.on_outcome(outcome := left if isinstance(left, Outcome) else _attempted(job, left))
+        return outcome
 
 
-def _attempted(work: Callable[[], _Done], job: Job) -> _Done | Outcome:
+def _attempted(job: Job, work: Callable[..., _Done], *arguments: Any) -> _Done | Outcome:
     done: list[_Done] = []
-    failure = attempt(lambda: done.append(work()), job.content)
+    failure = attempt(lambda: done.append(work(job, *arguments)), job.content)
     return Outcome(job, failure) if failure else done[0]
 
 
@@ -187,28 +184,20 @@ def style_folder(
     transfer = Transfer(engine, look, amounts, **options).analysed()
     recipe = look.fingerprint(), digest(mask), amounts, sorted(options.items()), engine.fingerprint
     del look, reference
-    done: list[Outcome] = []
-
-    def on_outcome(outcome: Outcome) -> None:
-        done.append(outcome)
-        if progress:
-            progress(len(done), len(jobs))
-
     delivered = Delivery(
         lambda job, picture: transfer.at(job.strength)(picture, mask),
         lambda job: (recipe, job.strength),
         lambda pixels: engine.analyse(pixels, transfer.size),
         keep_location,
         on_result,
-        on_outcome,
-        check_path,
+        progress=progress,
+        check_path=check_path,
     ).run(jobs, review=True)
     delivered.notes.append(passed_over(folder))
     return delivered
 
 
 def _write_sheet(delivered: Delivered, outcomes: list[Outcome], pairs: _Pairs) -> None:
-    pairs = {one.job: pairs.pop(one.job) for one in outcomes if one.job in pairs}
     if not (shown := [one for one in outcomes if not one.failure]):
         return
     path = shown[0].job.out.parent / REVIEW / f"contact-sheet-{len(delivered.sheets) + 1}.jpg"
