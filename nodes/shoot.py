@@ -1,6 +1,6 @@
 """Instant Transfer on a Folder."""
 
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
 from comfy_api.latest import io
 from torch import Tensor
@@ -31,9 +31,6 @@ from .schema import (
     take_inputs,
     transparency_input,
 )
-
-if TYPE_CHECKING:
-    pass
 
 MOST_PREVIEWS = 100
 

@@ -119,7 +119,9 @@ def load_networks(
     """On the CPU, in the types that suit `device`."""
     dtype = compute_dtype(device, precision)
     trained = load_checkpoint(weights)
-    trained = replace(trained, controlnet={name: tensor.to(dtype) for name, tensor in trained.controlnet.items()})
+    # Always a copy, or the file's pages would stay in memory beside the layers that are laid out anew.
+    copies = {name: tensor.to(dtype, copy=True) for name, tensor in trained.controlnet.items()}
+    trained = replace(trained, controlnet=copies)
     base = Base.load(
         checkpoint, clip_vision, sd_config, dtype, wide_range_dtype(device, precision), trained, clip_on_disk
     )

@@ -117,11 +117,10 @@ class _Styler:
                 yield self._faded(frame, last, exposure)
                 continue
             flow = tracked(now, seen, flow)
-            is_clear = CLEAR_ENOUGH[0] < exposure.gain < CLEAR_ENOUGH[1] and abs(exposure.lift) < CLEAR_ENOUGH[0]
             # Even gaps, so that a shot's last frame is no anchor right after another.
             left = len(exposures) - number + len(waiting)
             is_due = len(waiting) + 1 >= left / math.ceil(left / LONGEST_GAP)
-            changed = _changed(now, seen, last.cover, flow) if is_clear else 0.0
+            changed = _changed(now, seen, last.cover, flow) if _is_clear(exposure) else 0.0
             if (self._each and exposure.gain) or changed > (HARDLY if is_due else 1):
                 following = self._anchor(number, exposure.undone(frame := read(None)), last, flow)
                 yield from self._between(waiting, last, following, now)
@@ -175,8 +174,13 @@ class _Styler:
             marks = marks and replace(
                 marks, picture=exposure.gain * marks.picture + resample(rest, size_of(marks.picture))
             )
-            painted = replace(painted, small=small, change=change, marks=marks, known_slopes=None)
+            slopes = painted.known_slopes if _is_clear(exposure) else None
+            painted = replace(painted, small=small, change=change, marks=marks, known_slopes=slopes)
         return frame, replace(painted, inside=self._inside)
+
+
+def _is_clear(exposure: Exposure) -> bool:
+    return CLEAR_ENOUGH[0] < exposure.gain < CLEAR_ENOUGH[1] and abs(exposure.lift) < CLEAR_ENOUGH[0]
 
 
 def _followed(read: Frame, exposure: Exposure) -> Tensor:
