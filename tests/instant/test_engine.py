@@ -209,12 +209,12 @@ def test_any_size_solves_a_bounded_picture(engine, astronaut):
 def test_half_precision_that_gives_nan_gives_way_to_fp32_and_nan_in_that_is_named(engine, caplog):
     dino, picture = copy.deepcopy(engine.finder.dino).bfloat16(), seeded(1, 3, 8, 8)
     with dino.network.layernorm.register_forward_hook(lambda _, x, y: y * torch.nan if y.dtype != torch.float32 else y):
-        assert dino(picture).isfinite().all() and "runs in fp32" in caplog.text
+        assert dino(picture, 16).isfinite().all() and "runs in fp32" in caplog.text
     with (
         dino.network.layernorm.register_forward_hook(lambda _, x, y: y * torch.nan),
         pytest.raises(InputError, match="NaN"),
     ):
-        dino(picture)
+        dino(picture, 16)
 
 
 def test_a_missing_network_says_where_to_get_it(tmp_path):

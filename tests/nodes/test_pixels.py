@@ -1,5 +1,6 @@
 """The nodes that need no diffusion weights, in the real ComfyUI, on the real DINOv2."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -263,7 +264,9 @@ class TestRealPictures:
         result, face = transfer(large, hopper), np.s_[..., 800:1200, 2400:2900]
         assert result.shape == large.shape and alike(result[face], large[face]) > 0.95
 
-    def test_twenty_new_24_megapixel_references_hold_memory_flat(self, transfer, astronaut, hopper):
+    def test_twenty_new_24_megapixel_references_hold_memory_flat(self, transfer, astronaut, hopper, pack, monkeypatch):
+        ours = pack("host").__name__.removesuffix(".nodes.host")
+        monkeypatch.setattr(sys.modules[f"{ours}.dgpst.models.dino"], "CELLS", 100)
         large, resident = resize(hopper, (6000, 4000)), []
         for _ in range(20):
             transfer(astronaut[..., :64, :64], large := large * 0.99)
