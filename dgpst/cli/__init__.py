@@ -47,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 @contextmanager
 def _uncollected() -> Iterator[None]:
-    """What the libraries make lives to the end. Searching it for garbage would be a quarter of a short run."""
+    """What the libraries make lives to the end. Searching it for garbage would add half a second."""
     gc.disable()
     try:
         yield

@@ -120,7 +120,9 @@ def _pictures(given: Namespace, amounts: Amounts, sweep: tuple[float, ...], mode
         if given.reference.is_dir():
             return prepare(given, _look(given, path, models), amounts, mask, models)
         with ending_the_run():
-            return prepare(given, unused.pop(), amounts, mask, models)
+            ready = prepare(given, unused[0], amounts, mask, models)
+        unused.clear()
+        return ready
 
     def style(job: Job, picture: Picture) -> Tensor:
         if job.reference is None:
