@@ -5,6 +5,7 @@ from torch import Tensor
 from ..imaging.colour import length, to_lab
 from ..imaging.images import resample, size_of
 from ..imaging.smoothing import box, nearest_mean
+from ..imaging.tensors import summed
 from ..instant.portrait import Portrait
 from ..regions.parts import indices
 from ..regions.people import figure_of
@@ -24,7 +25,7 @@ def doubts(seen: Portrait, result: Tensor) -> tuple[str, ...]:
     """Of DOUBTS."""
     size = size_of(seen.lab)
     before, after = seen.lab, to_lab(resample(result[:, :3], size).to(seen.lab))
-    head = seen.regions[:, indices("hair", "skin", "neck")].sum(1, keepdim=True) * seen.visible()
+    head = summed(seen.regions, indices("hair", "skin", "neck")) * seen.visible()
     clipped = ((before[:, :1] - 50).abs() > 50 - NO_DETAIL) & ((after - before)[:, :1].abs() > PLAINLY)
     figure = figure_of(seen.regions)
     outline = ((box(figure, 1) - 0.5).abs() < 0.3) * seen.visible()

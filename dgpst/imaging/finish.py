@@ -50,14 +50,13 @@ def finish(
     check_same_frame("The original", (height, width), "the styled picture", size, SIDE_MULTIPLE)
     results = empty_results(original, paired_count(original=original, styled=styled, mask=mask))
     check_selected(original, mask)
+    if amounts.none:
+        return results.copy_(original)
     size = bounded((min(size[0], height), min(size[1], width)))
     for index, result in enumerate(results.split(1)):
         one = item(original, index)
         small_styled = resample(item(styled, index)[:, :3], size).to(one)
         small = shrunken(one, size)
-        if amounts.none:
-            result.copy_(one)
-            continue
         people = cover and cover(index, small)
         change = change_into(small, small_styled, amounts, item(mask, index), people)
         local = _fitted_map(small[:, :3], change, fit)

@@ -66,9 +66,8 @@ class Layers:
         """Its share of each pixel, and the colours of its layer."""
         number = PAINTED.index(part)
         layer = slice(_LAYER_OF[number], _LAYER_OF[number] + 1)
-        return resample(self.parts[:, number : number + 1], size_of(self.alphas)) * self.alphas[layer], self.colours[
-            layer
-        ]
+        share = resample(self.parts.narrow(1, number, 1), size_of(self.alphas))
+        return share * self.alphas[layer], self.colours[layer]
 
 
 def _nearby(pixels: Tensor, alphas: Tensor, deep: Tensor, portrait: Portrait) -> tuple[Tensor, Tensor]:

@@ -80,7 +80,7 @@ def left_to_right(found: Sequence[Face]) -> dict[int, Face]:
 
 def faces_in(given: Tensor, found: Sequence[Face], own: Tensor) -> list[Face]:
     """The faces `found` in the parser's `own` regions, corrected wherever the `given` ones of that size disagree."""
-    given_face, own_face = (regions[0, FACE].sum(0) for regions in (given, own))
+    given_face, own_face = (summed(regions, FACE)[0, 0] for regions in (given, own))
     kept = [face for face in found if face.mean_of(given_face, HEAD_REACH) > FACE_THERE]
     added = (
         face for face in with_features(patches_of_face(given), given) if face.mean_of(own_face, HEAD_REACH) < FACE_THERE

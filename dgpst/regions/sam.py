@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from ..errors import InputError, finite
 from ..imaging.images import normalise, resample, resize, size_of
 from ..imaging.smoothing import box
+from ..imaging.tensors import summed
 from ..models.devices import resizing_on
 from ..models.hub import IMAGENET_MEAN, IMAGENET_STD, pretrained
 from ..models.installation import pip_line
@@ -53,7 +54,7 @@ class Sam(nn.Module):
         centres = torch.tensor([[face.column / width, face.row / height] for face in people.faces.values()])
         sideways = torch.tensor([[-face.side, 0, face.side, 0] for face in people.faces.values()]) / width
         figure, territories = figure_of(regions), first
-        body = regions[:, indices("clothes", "neck")].sum(1, keepdim=True) + 0.1 * figure
+        body = summed(regions, indices("clothes", "neck")) + 0.1 * figure
         for widened, with_bodies in PROMPT_ROUNDS:
             points = torch.cat([centres, _middles(territories * body)]) if with_bodies else centres
             prompts = {

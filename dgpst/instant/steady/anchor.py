@@ -75,10 +75,8 @@ class Span:
             followed(lambda one: one.marks.picture, "bicubic").clamp_(0, 1),  # pyright: ignore[reportOptionalMemberAccess]
             followed(lambda one: one.marks.crisp),  # pyright: ignore[reportArgumentType, reportOptionalMemberAccess]
         )
-        (before, change), slopes = (
-            mixed(pictures).chunk(2, dim=1),
-            resample(mixed(moved(self._slopes, flow)), self.size),
-        )
+        before, change = mixed(pictures).chunk(2, dim=1)
+        slopes = resample(mixed(moved(self._slopes, flow)), self.size)
         change = within_range(_adapted(change, slopes, now - before), now)
         return replace(first, small=small, change=change, mask=mask, marks=marks, known_slopes=slopes)
 
