@@ -1,6 +1,6 @@
 """Attention and convolution as both hosts run them. On a CPU in bf16 they come near the hardware's limit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import torch
@@ -12,6 +12,8 @@ from ..errors import note
 BLOCK_SCORES = 1 << 21
 """How many attention scores are held at once: few enough to stay in the CPU's cache."""
 FEWEST_BLOCKED_KEYS = 256
+BLOCK_WEIGHTS = 1 << 21
+"""How many weights in fp16 are widened at once: new memory for a whole layer would take longer than its sums."""
 
 
 def attention(query: Tensor, keys: Tensor, values: Tensor, heads: int) -> Tensor:
@@ -39,17 +41,30 @@ def _blocked_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     return result
 
 
+def linear_fp32(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """For a CPU. The weight may be kept in fp16."""
+    return _widened(lambda weight, bias: F.linear(x, weight, bias), weight, bias, -1)
+
+
 def convolve_fp32(
     x: Tensor, weight: Tensor, bias: Tensor | None, stride: Sequence[int], padding: Sequence[int]
 ) -> Tensor:
-    """For a CPU. oneDNN lays the weight out anew at each call, which on a few pixels takes longer than the sums."""
+    """As `linear_fp32`. oneDNN lays the weight out anew at each call, which on a few pixels outlasts the sums."""
     if weight.shape[2:] == (1, 1) or 4 * x[:, 0].numel() > len(weight) * stride[0] * stride[1]:
-        return torch.conv2d(x, weight, bias, stride, padding)
+        return _widened(lambda weight, bias: torch.conv2d(x, weight, bias, stride, padding), weight, bias, 1)
     windows = F.pad(x, (padding[1], padding[1], padding[0], padding[0]))
     windows = windows.unfold(2, weight.shape[2], stride[0]).unfold(3, weight.shape[3], stride[1]).movedim(1, 3)
     if not weight.is_contiguous():
         windows, weight = windows.movedim(3, -1), weight.movedim(1, -1)
-    return F.linear(windows.flatten(3), weight.flatten(1), bias).movedim(-1, 1)
+    return linear_fp32(windows.flatten(3), weight.flatten(1), bias).movedim(-1, 1)
+
+
+def _widened(layer: Callable[[Tensor, Tensor | None], Tensor], weight: Tensor, bias: Tensor | None, dim: int) -> Tensor:
+    """The layer's outputs lie along `dim`."""
+    outputs = len(weight) if weight.dtype == torch.float32 else 16 * max(1, BLOCK_WEIGHTS // 16 // weight[0].numel())
+    spans = (slice(first, first + outputs) for first in range(0, len(weight), outputs))
+    blocks = [layer(weight[span].float(), None if bias is None else bias[span].float()) for span in spans]
+    return torch.cat(blocks, dim) if blocks[1:] else blocks[0]
 
 
 def pack(weight: Tensor, stride: Sequence[int], padding: Sequence[int]) -> Tensor:

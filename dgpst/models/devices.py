@@ -62,6 +62,12 @@ def compute_dtype(device: torch.device, precision: Precision = "auto") -> torch.
     return torch.float16 if precision == "auto" and _has_fp16(device) else wide_range_dtype(device, precision)
 
 
+def stored_dtype(device: torch.device, precision: Precision = "auto") -> torch.dtype:
+    """For large weights. A CPU that is slow at half precision still has twice the room in it."""
+    dtype = compute_dtype(device, precision)
+    return torch.float16 if (device.type, precision, dtype) == ("cpu", "auto", torch.float32) else dtype
+
+
 def wide_range_dtype(device: torch.device, precision: Precision = "auto") -> torch.dtype:
     """For what may overflow fp16, as some VAEs do."""
     check_choice("precision", precision, Precision)

@@ -61,13 +61,13 @@ def read_or_advise(path: Path, remedy: str) -> Weights:
         raise InputError(f"{error}; {remedy}") from error
 
 
-def without_text_model(weights: Weights) -> Weights:
+def _without_text_model(weights: Weights) -> Weights:
     """A single file's tensors, with the text encoder's under the shorter of their two spellings."""
     return {str(name).replace(f"{TEXT_PREFIX}text_model.", TEXT_PREFIX): tensor for name, tensor in weights.items()}
 
 
 def check_sd15_file(path: Path) -> None:
-    weights = without_text_model(read_or_advise(path, SD_REMEDY))
+    weights = _without_text_model(read_or_advise(path, SD_REMEDY))
     if missing := [name for name, key in _SINGLE_FILE_KEYS.items() if key not in weights]:
         raise InputError(f"{path} has no {' and no '.join(missing)}; {SD_REMEDY}")
     widths = [tensor.shape[1] for key, tensor in weights.items() if _PROMPT_KEY.fullmatch(key)]

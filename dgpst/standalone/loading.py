@@ -20,7 +20,7 @@ from ..diffusion.adapter import Adapter
 from ..diffusion.checkpoint import Checkpoint, load_checkpoint, unfit_controlnet
 from ..diffusion.wavelet import HINT_CHANNELS
 from ..errors import InputError
-from ..models.devices import compute_dtype, wide_range_dtype
+from ..models.devices import compute_dtype, stored_dtype, wide_range_dtype
 from ..models.hub import cached_folder, pretrained
 from ..models.identify import (
     CLIP_REMEDY,
@@ -31,7 +31,6 @@ from ..models.identify import (
     Unet,
     check_sd15_file,
     clip_width,
-    without_text_model,
 )
 from ..models.installation import command_line
 from ..models.sources import SD_REPOSITORY, SD_SOURCE
@@ -68,15 +67,16 @@ class Base:
         dtype: torch.dtype,
         decoder_dtype: torch.dtype,
         trained: Checkpoint | None = None,
-        clip_on_disk: bool = False,
+        unet_dtype: torch.dtype | None = None,
+        encoders_on_disk: bool = False,
     ) -> "Base":
         """With `trained`, networks that do not fit those weights are refused."""
         adapter = None if trained is None else _adapter(trained.style)
         _check_stable_diffusion(checkpoint, sd_config)
         sd_config = sd_config or (_cached_config() if Path(checkpoint).is_file() else None)
         with _described_by(clip_vision / "config.json", CLIP_REMEDY):
-            clip = _clip_vision(clip_vision, adapter, dtype, clip_on_disk)
-        pipeline = _stable_diffusion(checkpoint, sd_config, dtype, decoder_dtype)
+            clip = _clip_vision(clip_vision, adapter, dtype, encoders_on_disk)
+        pipeline = _stable_diffusion(checkpoint, sd_config, dtype, unet_dtype or dtype, decoder_dtype, encoders_on_disk)
         _check_unet(pipeline, checkpoint, adapter)
         return cls(pipeline, clip)
 
@@ -114,17 +114,15 @@ def load_networks(
     sd_config: Path | None,
     device: torch.device,
     precision: Precision,
-    clip_on_disk: bool = False,
+    encoders_on_disk: bool = False,
 ) -> Networks:
     """On the CPU, in the types that suit `device`."""
-    dtype = compute_dtype(device, precision)
+    dtype, stored, decoder = (choose(device, precision) for choose in (compute_dtype, stored_dtype, wide_range_dtype))
     trained = load_checkpoint(weights)
     # Always a copy, or the file's pages would stay in memory beside the layers that are laid out anew.
-    copies = {name: tensor.to(dtype, copy=True) for name, tensor in trained.controlnet.items()}
+    copies = {name: tensor.to(stored, copy=True) for name, tensor in trained.controlnet.items()}
     trained = replace(trained, controlnet=copies)
-    base = Base.load(
-        checkpoint, clip_vision, sd_config, dtype, wide_range_dtype(device, precision), trained, clip_on_disk
-    )
+    base = Base.load(checkpoint, clip_vision, sd_config, dtype, decoder, trained, stored, encoders_on_disk)
     return base.with_weights(trained)
 
 
@@ -163,17 +161,26 @@ def _clip_vision(path: Path, adapter: Adapter | None, dtype: torch.dtype, on_dis
     config = CLIPVisionConfig.from_dict(config.get("vision_config", config))
     if width != config.hidden_size:
         raise InputError(f"{file} is {width} wide, so give its folder with its config.json; or {CLIP_REMEDY}")
-    prefix = "vision_model." if "vision_model.pre_layrnorm.weight" in read_weights(file, mapped=True) else ""
-    weights = read_converted(file, prefix, dtype)
-    loaded: Any = CLIPVisionModel.from_pretrained(
-        None, config=config, state_dict=weights, dtype=dtype, output_loading_info=True
-    )
-    model, report = loaded
-    if report["missing_keys"]:
-        raise InputError(f"{file} lacks {len(report['missing_keys'])} tensors; {CLIP_REMEDY}")
-    if on_disk and file.suffix == ".safetensors":
-        leave_in_file(getattr(model, "vision_model", model), file, prefix)
+    model, lacking = _clip_half(CLIPVisionModel, config, file, "", "vision_model", dtype, on_disk)
+    if lacking:
+        raise InputError(f"{file} lacks {lacking} tensors; {CLIP_REMEDY}")
     return model
+
+
+def _clip_half(
+    kind: Any, config: Any, file: Path, prefix: str, half: str, dtype: torch.dtype, on_disk: bool
+) -> tuple[Any, int]:
+    """The text or the vision model, and how many of its tensors the file lacks. Names come with `half` or without."""
+    weights, on_disk = read_weights(file, mapped=True), on_disk and file.suffix == ".safetensors"
+    prefix += f"{half}." if any(str(name).startswith(f"{prefix}{half}.") for name in weights) else ""
+    # Mapped, and in the file's own type, they are checked without being read.
+    weights = weights if on_disk else read_converted(file, prefix, dtype)
+    weights = {f"{half}.{name.removeprefix(prefix)}": one for name, one in weights.items() if name.startswith(prefix)}
+    options = {"dtype": "auto" if on_disk else dtype, "output_loading_info": True, "ignore_mismatched_sizes": True}
+    model, report = kind.from_pretrained(None, config=config, state_dict=weights, **options)
+    if on_disk:
+        leave_in_file(getattr(model, half, model), file, prefix, dtype)
+    return model, len(report["missing_keys"]) + len(report["mismatched_keys"])
 
 
 def _check_stable_diffusion(checkpoint: str | Path, sd_config: Path | None) -> None:
@@ -204,7 +211,12 @@ def _cached_config() -> Path:
 
 
 def _stable_diffusion(
-    checkpoint: str | Path, sd_config: Path | None, dtype: torch.dtype, decoder_dtype: torch.dtype
+    checkpoint: str | Path,
+    sd_config: Path | None,
+    dtype: torch.dtype,
+    unet_dtype: torch.dtype,
+    decoder_dtype: torch.dtype,
+    text_on_disk: bool,
 ) -> Any:
     options: dict[str, Any] = {"safety_checker": None, "feature_extractor": None, "requires_safety_checker": False}
     path, incomplete = Path(checkpoint), InputError(f"{checkpoint} lacks some of its tensors; {SD_REMEDY}")
@@ -217,11 +229,13 @@ def _stable_diffusion(
         return kind.from_single_file(tensors, config=str(sd_config), subfolder=name, dtype=dtype)
 
     try:
-        options["unet"] = part(UNet2DConditionModel, "unet", "model.diffusion_model.", dtype)
+        options["unet"] = part(UNet2DConditionModel, "unet", "model.diffusion_model.", unet_dtype)
         options["vae"] = part(AutoencoderKL, "vae", "first_stage_model.", torch.float32)
         # diffusers is never given the file itself: it reads fewer kinds than ComfyUI does.
         if path.is_file():
-            options["text_encoder"] = _text_encoder(path, sd_config, dtype)
+            config = CLIPTextConfig.from_pretrained(str(sd_config), subfolder="text_encoder")
+            text, lacking = _clip_half(CLIPTextModel, config, path, TEXT_PREFIX, "text_model", dtype, text_on_disk)
+            options["text_encoder"] = None if lacking else text
         pipeline: Any = StableDiffusionPipeline.from_pretrained(
             str(sd_config if path.is_file() else checkpoint), dtype=dtype, **options
         )
@@ -233,24 +247,12 @@ def _stable_diffusion(
         else:
             problem = f"{checkpoint} did not load ({str(error).strip().splitlines()[0].rstrip('.')})"
         raise InputError(f"{problem}; {SD_REMEDY}") from error
-    networks = pipeline.unet, pipeline.vae, pipeline.text_encoder
-    if None in networks or any(weight.is_meta for network in networks for weight in network.parameters()):
+    networks = pipeline.unet, pipeline.vae
+    if None in (*networks, pipeline.text_encoder) or any(one.is_meta for part in networks for one in part.parameters()):
         raise incomplete
     for network in (pipeline.vae.post_quant_conv, pipeline.vae.decoder):
         network.to(decoder_dtype)
     return pipeline
-
-
-def _text_encoder(file: Path, sd_config: Path | None, dtype: torch.dtype) -> Any:
-    """None if the file lacks some of it."""
-    config = CLIPTextConfig.from_pretrained(str(sd_config), subfolder="text_encoder")
-    stored = without_text_model(read_converted(file, TEXT_PREFIX, dtype))
-    weights = {name.replace(TEXT_PREFIX, "text_model."): tensor for name, tensor in stored.items()}
-    loaded: Any = CLIPTextModel.from_pretrained(
-        None, config=config, state_dict=weights, dtype=dtype, output_loading_info=True, ignore_mismatched_sizes=True
-    )
-    model, report = loaded
-    return None if report["missing_keys"] or report["mismatched_keys"] else model
 
 
 def _check_unet(pipeline: Any, checkpoint: str | Path, adapter: Adapter | None) -> None:

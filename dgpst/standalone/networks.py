@@ -85,7 +85,7 @@ class Networks:
 
     @property
     def decoder_dtype(self) -> torch.dtype:
-        return next(self.vae.decoder.parameters()).dtype
+        return self.vae.post_quant_conv.weight.dtype
 
     def embed_hint(self, hint: Tensor) -> Tensor:
         return self.hint_encoder(hint.to(self.unet.dtype))

@@ -24,9 +24,10 @@ class _InFile(dict[str, Tensor]):
         return read[self._prefix + name]
 
 
-def leave_in_file(network: nn.Module, file: Path, prefix: str) -> None:
-    """For a CPU. The safetensors `file` has the network's tensors under `prefix`."""
-    cpu_offload(network, torch.device("cpu"), state_dict=_InFile(file, prefix, next(network.parameters()).dtype))
+def leave_in_file(network: nn.Module, file: Path, prefix: str, dtype: torch.dtype) -> None:
+    """For a CPU, to compute in `dtype`. The safetensors `file` has the network's tensors under `prefix`."""
+    cpu_offload(network, torch.device("cpu"), state_dict=_InFile(file, prefix, dtype))
+    nn.Module.to(network, dtype)
 
 
 def leave_off_card(network: nn.Module, device: torch.device) -> None:

@@ -86,9 +86,9 @@ class DiffusionEngine:
         """`checkpoint` is an SD 1.5 file, diffusers folder or hub id; `weights` is a folder of DGPST's."""
         device = chosen_device(device)
         config = Path(sd_config) if sd_config else None
-        # On a CPU, CLIP would be a quarter of the memory, and it runs only thrice a pair.
+        # On a CPU, the two encoders would be a third of the memory, and they run only thrice a pair.
         files = checkpoint, Path(clip_vision), Path(weights), config
-        networks = load_networks(*files, device, precision, clip_on_disk=device.type == "cpu")
+        networks = load_networks(*files, device, precision, encoders_on_disk=device.type == "cpu")
         return cls(tuned(networks, device))
 
     def transfer(
