@@ -22,7 +22,7 @@ from ..imaging.images import check_selected, size_of, working_size
 from ..instant.look import Look, as_look
 from ..instant.policy import Taking
 from ..instant.portrait import Portrait
-from ..instant.transfer import Transfer
+from ..instant.transfer import Styled, Transfer, taken_from
 from ..regions.choice import Choice, check_person
 from ..settings import DEFAULTS, Amounts, Progress, Settings, check_size
 from ..standalone.limits import content_limit, reference_limit
@@ -34,7 +34,7 @@ _INSTANT_ONLY = ("keep_complexion", "take", "amount")
 _DIFFUSION_ONLY = (*NEEDED, "sd_config", "preset", "control_strength", "unwarped", "raw", "whole_frame")
 _NO_SAY = ("content", "reference", "out", "overwrite", "cube", "strength")
 """Options that a result does not depend on, or that are counted apart."""
-Style = Callable[[Job, Picture, Progress], Tensor]
+Style = Callable[[Job, Picture, Progress], Styled]
 
 
 @torch.inference_mode()
@@ -54,7 +54,7 @@ def _check_options(given: Namespace) -> None:
     check_size(given.size)
     Choice.of(given.only, given.person)
     check_person("reference person", given.reference_person)
-    Taking.of(given.take or "all", ",".join(given.amount or ()))
+    _taking(given)
     if given.engine == "instant":
         if stray := [
             name for name in _DIFFUSION_ONLY if getattr(given, name) is not None and getattr(given, name) is not False
@@ -71,7 +71,7 @@ def _check_options(given: Namespace) -> None:
 
 
 def _video(given: Namespace, amounts: Amounts, models: Models, cube: Cube | None) -> None:
-    from ..delivery.video import style_video
+    from ..delivery.video import style_video, video_mask
     from ..files.video import Video
 
     stray = {
@@ -86,7 +86,7 @@ def _video(given: Namespace, amounts: Amounts, models: Models, cube: Cube | None
     video, look, mask = (
         Video(given.content),
         _look(given, given.reference, models),
-        given.mask and read_mask(given.mask),
+        video_mask(given.mask and read_mask(given.mask)),
     )
     video.check_output(given.out)
     with Bar(1) as bar:
@@ -124,7 +124,7 @@ def _pictures(given: Namespace, amounts: Amounts, sweep: tuple[float, ...], mode
         unused.clear()
         return ready
 
-    def style(job: Job, picture: Picture) -> Tensor:
+    def style(job: Job, picture: Picture) -> Styled:
         if job.reference is None:
             raise InputError(f"{given.reference} has no picture named {job.content.stem} to pair with {job.content}.")
         check_selected(picture.pixels, mask)
@@ -151,9 +151,14 @@ def _pictures(given: Namespace, amounts: Amounts, sweep: tuple[float, ...], mode
 def _look(given: Namespace, path: Path, models: Models) -> Look:
     mask = given.reference_mask and read_mask(given.reference_mask)
     if look := as_look(path, mask, given.reference_person):
+        taken_from(look, _taking(given))
         return look
     picture = read_picture(path)
     return Look.of(picture, mask=mask, person=given.reference_person, regions=models.parsed(picture.pixels))
+
+
+def _taking(given: Namespace) -> Taking:
+    return Taking.of(given.take or "all", ",".join(given.amount or ()), given.keep_complexion, given.medium)
 
 
 def _options(given: Namespace) -> dict[str, Any]:
@@ -163,7 +168,7 @@ def _options(given: Namespace) -> dict[str, Any]:
 
 def _instant(given: Namespace, look: Look, amounts: Amounts, mask: Tensor | None, models: Models) -> Style:
     ready = Transfer(models.instant, look, amounts, **_options(given)).analysed()
-    return lambda job, picture, _: ready.at(job.strength)(picture, mask, models.parsed(picture.pixels))
+    return lambda job, picture, _: ready.at(job.strength).styled(picture, mask, models.parsed(picture.pixels))
 
 
 def _diffusion(given: Namespace, look: Look, amounts: Amounts, mask: Tensor | None, models: Models) -> Style:
@@ -172,7 +177,7 @@ def _diffusion(given: Namespace, look: Look, amounts: Amounts, mask: Tensor | No
     if theirs.person:
         lends = reference_limit(models.instant, reference, lends, theirs.person, theirs.regions, theirs.name)
 
-    def style(job: Job, picture: Picture, progress: Progress) -> Tensor:
+    def style(job: Job, picture: Picture, progress: Progress) -> Styled:
         content, own = picture.pixels, amounts if job.strength is None else replace(amounts, strength=job.strength)
         # Before the models load, which takes long.
         for image in (content, reference):
@@ -182,9 +187,9 @@ def _diffusion(given: Namespace, look: Look, amounts: Amounts, mask: Tensor | No
             shared["content_mask"] = content_limit(models.instant, picture, mask, choice, models.parsed(content))
         settings = _settings(given, own.strength)
         if given.raw:
-            return models.diffusion.generate(content, reference, settings, **shared)
+            return Styled(models.diffusion.generate(content, reference, settings, **shared))
         shared |= {"whole_frame": given.whole_frame, "analyse": lambda pixels: _seen(given, pixels, models)}
-        return models.diffusion.transfer(content, reference, own, settings=settings, **shared)
+        return Styled(models.diffusion.transfer(content, reference, own, settings=settings, **shared))
 
     return style
 

@@ -24,7 +24,7 @@ from ..files.writing import check_format
 from ..instant.engine import InstantEngine
 from ..instant.look import Look
 from ..instant.portrait import Portrait
-from ..instant.transfer import Transfer
+from ..instant.transfer import Styled, Transfer
 from ..memo import digest
 from ..settings import FULL, Amounts, Format, Progress, check_progress
 from .contact_sheet import PAIRS_ON_PAGE, page, thumbnail
@@ -74,11 +74,11 @@ class Delivered:
 
 @dataclass(frozen=True)
 class Delivery:
-    style: Callable[[Job, Picture], Tensor]
+    style: Callable[[Job, Picture], Styled]
     recipe: Callable[[Job], object] | None
     """All but its picture that a result depends on. Without it, everything is made anew."""
     see: Callable[[Tensor], Portrait] | None
-    """For the doubts."""
+    """For the doubts, where styling made no analysis."""
     keep_location: bool = False
     on_result: Callable[[Job, Tensor, Tensor], None] | None = None
     """Is shown each picture and its result before that is written, and also those that were up to date."""
@@ -127,8 +127,8 @@ class Delivery:
                 self.on_result(job, *(read_picture(path).pixels for path in (job.content, job.out)))
             return found
         picture, recipe = found
-        result = self.style(job, picture)
-        doubted = doubts(self.see(picture.pixels), result) if self.see and pairs is not None else ()
+        result, seen = self.style(job, picture)
+        doubted = doubts(seen or self.see(picture.pixels), result) if self.see and pairs is not None else ()
         if pairs is not None:
             pairs[job] = [thumbnail(picture.pixels), thumbnail(result)]
         if self.on_result:
@@ -185,7 +185,7 @@ def style_folder(
     recipe = look.fingerprint(), digest(mask), amounts, sorted(options.items()), engine.fingerprint
     del look, reference
     delivered = Delivery(
-        lambda job, picture: transfer.at(job.strength)(picture, mask),
+        lambda job, picture: transfer.at(job.strength).styled(picture, mask),
         lambda job: (recipe, job.strength),
         lambda pixels: engine.analyse(pixels, transfer.size),
         keep_location,

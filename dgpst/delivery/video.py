@@ -34,8 +34,7 @@ def style_video(
     video, out = video if isinstance(video, Video) else Video(as_path(video)), as_path(out)
     video.check_output(out)
     remove_partials(out.parent)
-    if (mask := as_mask(content_mask, "content mask")) is not None and (len(mask) > 1 or not mask.any()):
-        raise InputError("A video takes one mask for all its frames, and that must select something.")
+    mask = video_mask(content_mask)
     transfer = Transfer(engine, reference, amounts, **options).analysed()
 
     def results() -> Iterator[Tensor]:
@@ -45,3 +44,9 @@ def style_video(
             yield result
 
     video.write(out, results(), keep_location)
+
+
+def video_mask(given: ImageLike | None) -> Tensor | None:
+    if (mask := as_mask(given, "content mask")) is not None and (len(mask) > 1 or not mask.any()):
+        raise InputError("A video takes one mask for all its frames, and that must select something.")
+    return mask

@@ -178,7 +178,7 @@ class InstantEngine:
 
         The reference may be a look or its file. It may also be what `analyse` gave, unless `amounts` has a medium.
         """
-        return Transfer(
+        ready = Transfer(
             self,
             reference,
             amounts,
@@ -191,7 +191,8 @@ class InstantEngine:
             reference_person=reference_person,
             take=take,
             part_amounts=part_amounts,
-        )(content, content_mask, content_regions, steady, progress)
+        )
+        return ready.styled(content, content_mask, content_regions, steady, progress).pixels
 
 
 def _for_networks(image: Tensor, short_side: int) -> Tensor:

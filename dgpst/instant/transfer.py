@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -41,6 +41,21 @@ class Seer(Analyst, Protocol):
     ) -> Portrait: ...
 
 
+class Styled(NamedTuple):
+    pixels: Tensor
+    seen: Portrait | None = None
+    """The analysis of its last picture, if one was made."""
+
+
+def taken_from(look: Look, taking: Taking) -> Taking:
+    """As much of it as the look lends."""
+    shares = look.shares()
+    taking = taking.times({name: sum(one[name] for one in shares) for name in shares[0]})
+    if not any(taking.amounts.values()):
+        raise InputError("The look lends none of what is to be taken, so nothing would change.")
+    return taking
+
+
 class Transfer:
     """`InstantEngine.transfer` says what the settings mean."""
 
@@ -72,10 +87,7 @@ class Transfer:
         else:
             pixels = reference.image if isinstance(reference, Portrait) else reference
             looks = Look.each(pixels, reference_mask, reference_person, reference_regions)  # pyright: ignore[reportArgumentType]
-        shares = looks[0].shares()
-        self.taking = self.taking.times({name: sum(one[name] for one in shares) for name in shares[0]})
-        if not any(self.taking.amounts.values()):
-            raise InputError("The look lends none of what is to be taken, so nothing would change.")
+        shares, self.taking = looks[0].shares(), taken_from(looks[0], self.taking)
         self.count = len(looks)
 
         @lru_cache(maxsize=1)
@@ -108,14 +120,14 @@ class Transfer:
         return other
 
     @torch.inference_mode()
-    def __call__(
+    def styled(
         self,
         content: ImageLike,
         content_mask: ImageLike | None = None,
         content_regions: Tensor | None = None,
         steady: bool = False,
         progress: Progress | None = None,
-    ) -> Tensor:
+    ) -> Styled:
         check_progress(progress)
         check_regions(content_regions)
         name, images, mask = (
@@ -129,7 +141,7 @@ class Transfer:
         check_selected(images, mask)
         results = empty_results(images, count)
         if self.amounts.none:
-            return results.copy_(images)
+            return Styled(results.copy_(images))
         is_video, frames = steady and len(images) > 1, [item(images, index) for index in range(count)]
         run = _Run(self, name, count, is_video, mask, content_regions)
         if is_video:
@@ -143,7 +155,7 @@ class Transfer:
             if progress and not is_video:
                 progress(index + 1, count)
         run.check()
-        return results
+        return Styled(results, run.seen)
 
     @torch.inference_mode()
     def clip(
@@ -170,6 +182,7 @@ class _Run:
         self._select = Selector(lambda: transfer.engine, transfer.choice, name, count, is_video, transfer.size)
         self._lent: dict[str, bool] = {}
         self._selects = not transfer.choice.limits
+        self.seen: Portrait | None = None
 
     def paint(self, index: int, frame: Tensor, memory: solve.Memory) -> Painted:
         transfer, mask = self._transfer, item(self._mask, index)
@@ -178,7 +191,7 @@ class _Run:
             selected = self._select(index, frame, regions)
             ours, mask = selected.portrait, product(mask, selected.mask, size=size_of(frame))
             self._selects = self._selects or is_selected(frame, mask)
-        ours = ours or transfer.engine.analyse(frame, transfer.size, regions)
+        ours = self.seen = ours or transfer.engine.analyse(frame, transfer.size, regions)
         small, cover = shrunken(frame, _painting_size(frame, ours)).to(ours.lab).contiguous(), figure_of(ours.regions)
         styled, lent = solve.styled(small, ours, lenders, transfer.taking, mask, memory)
         self._lent.update({part: has or self._lent.get(part, False) for part, has in lent.items()})

@@ -15,6 +15,7 @@ from dgpst.delivery.shoot import Delivery
 from dgpst.files.jobs import Job, outputs, plan
 from dgpst.files.ownership import mark_of
 from dgpst.imaging.images import resize
+from dgpst.instant.transfer import Styled
 
 from support import cie76, exemplar_mask
 
@@ -34,7 +35,7 @@ def run(shoot, recipe=1, **options):
 
     def style(job, picture):
         made.append(job.content.name)
-        return 1 - picture.pixels
+        return Styled(1 - picture.pixels)
 
     return made, Delivery(style, lambda _: recipe, None).run(jobs, review=True)
 
@@ -92,7 +93,7 @@ def test_the_next_is_read_and_the_last_is_written_during_the_work_and_faults_kee
         assert job.content.name != "c.tif" or read.wait(30)
         if job.content.name == "d.webp":
             working.set()
-        return picture.pixels
+        return Styled(picture.pixels)
 
     monkeypatch.setattr(delivery, "read_picture", reading)
     monkeypatch.setattr(Job, "write", writing)

@@ -41,10 +41,10 @@ def run(content: Tensor, reference: Tensor, videos: list[Path], folder: Path) ->
 
     def with_known_look(frames: Tensor) -> None:
         ready.engine = InstantEngine(finder)
-        ready(frames, steady=True)
+        ready.styled(frames, steady=True)
 
     unit()
-    ready(content)
+    ready.styled(content)
     header("warm", "seconds", "a unit", "units")
     timed("512 px pair", anew(fresh(content, SMALL)))
     timed("512 px, the reference repeated", partial(with_known_look, fresh(content, SMALL)))
