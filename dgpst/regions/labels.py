@@ -1,16 +1,21 @@
 """Regions to and from label maps in CelebAMask-HQ's numbering, and a painted correction of them."""
 
+from functools import reduce
+
 import torch
 from torch import Tensor
 
 from ..files.labels import LABEL_COUNT
 from ..imaging.images import resample
+from ..imaging.tensors import summed
 from .parts import CHANNELS, indices
 
 
 def from_labels(labels: Tensor) -> Tensor:
     """A B1HW map of CelebAMask-HQ numbers as one channel for each part."""
-    return torch.cat([torch.isin(labels, labels.new_tensor(part.labels)) for part in CHANNELS.values()], dim=1).float()
+    nowhere = torch.zeros_like(labels, dtype=torch.bool)
+    parts = (reduce(torch.logical_or, (labels == one for one in part.labels), nowhere) for part in CHANNELS.values())
+    return torch.cat(list(parts), dim=1).float()
 
 
 def to_labels(regions: Tensor, size: tuple[int, int]) -> Tensor:
@@ -19,9 +24,7 @@ def to_labels(regions: Tensor, size: tuple[int, int]) -> Tensor:
     best = torch.zeros_like(labels, dtype=regions.dtype)
     for name, part in CHANNELS.items():
         if part.labels:
-            share = resample(
-                regions[:, indices(name, "beard") if name == "skin" else indices(name)].sum(1, keepdim=True), size
-            )
+            share = resample(summed(regions, indices(name, "beard") if name == "skin" else indices(name)), size)
             labels.masked_fill_(share > best, part.labels[0])
             best = torch.maximum(best, share)
     return labels
