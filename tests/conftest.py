@@ -17,7 +17,7 @@ sys.path.append(str(Path(__file__).parent))
 from dgpst.memo import Memo
 from dgpst.models.devices import best_device
 
-from support import example, narrow
+from support import example, narrow, remembering  # noqa: F401
 from support.card_files import expected, laid_out  # noqa: F401
 from support.graph import method, pack, plain, sd, step, style, styled  # noqa: F401
 from support.locations import FULL_ORACLE, ORACLE, ROOT

@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
-from dgpst import read_picture, write_picture
+from dgpst import Look, read_picture, write_picture
 from dgpst.cli import main
 
 from support import cie76, exemplar_mask, psnr, tiny_parser
@@ -50,6 +50,15 @@ def test_the_default_is_the_instant_engine_and_needs_no_diffusers(out, engine, a
     script = "import sys; sys.modules['diffusers'] = None; from dgpst.cli import main; sys.exit(main())"
     subprocess.run([sys.executable, "-c", script, "transfer", CONTENT, REFERENCE, "-o", out], check=True, cwd=ROOT)
     assert cie76(read_picture(out).pixels, engine.transfer(astronaut, hopper)).mean() < 0.5
+
+
+def test_an_idle_look_and_a_videos_empty_mask_are_refused_before_a_model_loads(tmp_path, out, refused, hopper):
+    Look.of(hopper, parts="hair").save(look := tmp_path / "hair.look")
+    refused(["transfer", CONTENT, look, "-o", out, "--take=makeup", "--dinov2", tmp_path], "lends none")
+    write_picture(mask := tmp_path / "mask.png", torch.zeros(1, 3, 8, 8))
+    video = ROOT / "pictures/dgpst_astronaut_pan.mp4"
+    options = "-o", tmp_path / "out.mp4", "--mask", mask, "--dinov2", tmp_path
+    refused(["transfer", video, REFERENCE, *options], "must select something")
 
 
 def test_strength_zero_returns_sixteen_bits_and_alpha_exactly(tmp_path, out, astronaut):

@@ -134,6 +134,9 @@ def install(base, narrow_standins):
     shutil.copytree(ORACLE / "case", base / "input")
     _lay_examples(base / "input")
     link_models(base, narrow_standins)
+    # Each of its collections would otherwise walk all that it has imported.
+    (base / "custom_nodes/frozen.py").write_text("import gc; gc.freeze(); NODE_CLASS_MAPPINGS = {}")
+    _link(base / "custom_nodes/remembering.py", ROOT / "tests/support/remembering.py")
     # With no weights, this upscaler repeats each pixel.
     upscaler = {name: 0 * tensor for name, tensor in Compact(num_feat=8, num_conv=1, upscale=4).state_dict().items()}
     made = {"loras/your_sd15_lora.safetensors": lora(), "upscale_models/RealESRGAN_x4plus.safetensors": upscaler}
