@@ -36,6 +36,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "--sizes", "--size", nargs="+", default=["256", "512", "768", "320x448"], metavar="N|WxH",
         help="the first is also run cold, with a new reference and as a batch",
     )  # fmt: skip
+    parser.add_argument(
+        "--more-sizes", nargs="+", default=[], metavar="N|WxH", help="for the baseline and the faithful command alone"
+    )
     parser.add_argument("--only", nargs="+", choices=list(RUNNERS), default=list(RUNNERS))
     parser.add_argument("--pairs-only", action="store_true", help="warm up on the oracle's pair; no other extra runs")
 
@@ -65,7 +68,9 @@ def plan(content: Tensor, reference: Tensor, given: argparse.Namespace, folder: 
         return Job(name, [fresh(content, size) for _ in range(contents)], fresh(reference, size))
 
     # A GPU records its kernels on the first pair of each size, so there the second counts.
-    jobs = [pair(size, size) for size in given.sizes for _ in range(1 + torch.cuda.is_available())]
+    jobs = [
+        pair(size, size) for size in (*given.sizes, *given.more_sizes) for _ in range(1 + torch.cuda.is_available())
+    ]
     ours, theirs = (Path(shutil.copy(ORACLE / f"case/{name}.png", folder)) for name in ("content", "reference"))
     if given.pairs_only:
         return [Job(ORACLE_JOB, [ours], theirs), *jobs]
@@ -110,6 +115,8 @@ def run(content: Tensor, reference: Tensor, given: argparse.Namespace) -> None:
                 print(f"{name} is left out: it needs COMFYUI_PATH and a single-file checkpoint.", file=sys.stderr)
                 continue
             own_jobs = [job for job in jobs if preset or "," not in job.name or job is jobs[0]]
+            if name not in (BASELINE, "command:faithful"):
+                own_jobs = [job for job in own_jobs if job.name in given.sizes or job.name not in given.more_sizes]
             results = host(own_jobs, models, preset, Path(tempfile.mkdtemp(dir=folder)))
             for job, following, result in zip(own_jobs, [*own_jobs[1:], None], results, strict=True):
                 if name == BASELINE:
