@@ -15,8 +15,9 @@ _tokens = OrderedDict()
 
 def _remembered(forward):
     def run(self, pixels, layers):
-        # The pretend card must see every operation.
-        if not pixels.is_cpu or torch.overrides.has_torch_function((pixels,)) or torch.is_autocast_enabled("cpu"):
+        # Hooks and the pretend card must see every operation.
+        watched = torch.overrides.has_torch_function((pixels,)) or any(one._forward_hooks for one in self.modules())
+        if watched or not pixels.is_cpu or torch.is_autocast_enabled("cpu"):
             return forward(self, pixels, layers)
         sums = torch.stack([weight.sum().float() for weight in self.parameters()])
         hashed = (hashlib.sha256(one.contiguous().numpy()).digest() for one in (pixels, sums))
