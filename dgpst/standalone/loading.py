@@ -173,10 +173,13 @@ def _clip_half(
     """The text or the vision model, and how many of its tensors the file lacks. Names come with `half` or without."""
     weights, on_disk = read_weights(file, mapped=True), on_disk and file.suffix == ".safetensors"
     prefix += f"{half}." if any(str(name).startswith(f"{prefix}{half}.") for name in weights) else ""
-    # Mapped, and in the file's own type, they are checked without being read.
-    weights = weights if on_disk else read_converted(file, prefix, dtype)
+    if on_disk:
+        # Only their names and shapes are checked now.
+        weights = {name: torch.zeros((), dtype=dtype).expand(one.shape) for name, one in weights.items()}
+    else:
+        weights = read_converted(file, prefix, dtype)
     weights = {f"{half}.{name.removeprefix(prefix)}": one for name, one in weights.items() if name.startswith(prefix)}
-    options = {"dtype": "auto" if on_disk else dtype, "output_loading_info": True, "ignore_mismatched_sizes": True}
+    options = {"dtype": dtype, "output_loading_info": True, "ignore_mismatched_sizes": True}
     model, report = kind.from_pretrained(None, config=config, state_dict=weights, **options)
     if on_disk:
         leave_in_file(getattr(model, half, model), file, prefix, dtype)

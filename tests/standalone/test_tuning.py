@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 
 from dgpst import DiffusionEngine, Settings
 from dgpst.models import devices
@@ -49,18 +50,18 @@ def test_the_lean_vae_gives_what_diffusers_does(size):
     torch.testing.assert_close(vae.decode(latent).sample, expected)
 
 
+@pytest.mark.parametrize("saved", [torch.float32, torch.float8_e4m3fn])
 def test_a_cpu_without_bf16_holds_half_the_weights_and_computes_in_fp32(
-    narrow_files, narrow_engine, astronaut, hopper, monkeypatch
+    narrow_files, astronaut, hopper, tmp_path, monkeypatch, saved
 ):
+    """The stand-ins' own values are exact in fp16, so they are scaled."""
     monkeypatch.setattr(devices, "_cpu_has_bf16", lambda: False)
-    engine, settings = (
-        DiffusionEngine.load(*narrow_files, device="cpu"),
-        Settings(size=64, inversion_steps=2, sampling_steps=3),
+    tensors = {name: (one.float() * 0.999).to(saved) for name, one in load_file(narrow_files[0]).items()}
+    save_file(tensors, file := tmp_path / "sd.safetensors")
+    engines = [DiffusionEngine.load(file, *narrow_files[1:], precision, "cpu") for precision in ("auto", "fp32")]
+    half, whole = (
+        sum(layer.weight.nbytes for layer in one.networks.unet.modules() if hasattr(layer, "weight")) for one in engines
     )
-
-    def weights(networks):
-        return sum(layer.weight.nbytes for layer in networks.unet.modules() if hasattr(layer, "weight"))
-
-    assert weights(engine.networks) < 0.51 * weights(narrow_engine.networks)
-    assert all(weight.is_meta for weight in engine.networks.text_encoder.parameters())
-    assert psnr(*(one.generate(astronaut, hopper, settings) for one in (engine, narrow_engine))) > 50
+    assert half < 0.51 * whole and all(one.is_meta for one in engines[0].networks.text_encoder.parameters())
+    settings = Settings(size=64, inversion_steps=2, sampling_steps=3)
+    assert psnr(*(one.generate(astronaut, hopper, settings) for one in engines)) > 50
