@@ -1,7 +1,8 @@
 """Attention and convolution as both hosts run them. On a CPU in bf16 they come near the hardware's limit."""
 
+import threading
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, cached_property, partial
 
 import torch
 import torch.nn.functional as F
@@ -12,8 +13,20 @@ from ..errors import note
 BLOCK_SCORES = 1 << 21
 """How many attention scores are held at once: few enough to stay in the CPU's cache."""
 FEWEST_BLOCKED_KEYS = 256
-BLOCK_WEIGHTS = 1 << 21
-"""How many weights in fp16 are widened at once: new memory for a whole layer would take longer than its sums."""
+BLOCK_WEIGHTS, BLOCK_PIXELS, MOST_BLOCKS = 1 << 20, 64, 8
+"""Weights in fp16 are widened one block at once for so many pixels. On few pixels they must stay in the CPU's cache;
+on many, it is going over the layer's input again that costs."""
+
+
+class _Room(threading.local):
+    @cached_property
+    def block(self) -> Tensor:
+        """Where weights are widened: new memory for each layer would take a tenth as long as its sums."""
+        with torch.inference_mode(False):
+            return torch.empty(0)
+
+
+_room = _Room()
 
 
 def attention(query: Tensor, keys: Tensor, values: Tensor, heads: int) -> Tensor:
@@ -43,7 +56,7 @@ def _blocked_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
 
 def linear_fp32(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """For a CPU. The weight may be kept in fp16."""
-    return _widened(lambda weight, bias: F.linear(x, weight, bias), weight, bias, -1)
+    return _widened(F.linear, x, weight, bias, -1)
 
 
 def convolve_fp32(
@@ -51,7 +64,7 @@ def convolve_fp32(
 ) -> Tensor:
     """As `linear_fp32`. oneDNN lays the weight out anew at each call, which on a few pixels outlasts the sums."""
     if weight.shape[2:] == (1, 1) or 4 * x[:, 0].numel() > len(weight) * stride[0] * stride[1]:
-        return _widened(lambda weight, bias: torch.conv2d(x, weight, bias, stride, padding), weight, bias, 1)
+        return _widened(partial(torch.conv2d, stride=stride, padding=padding), x, weight, bias, 1)
     windows = F.pad(x, (padding[1], padding[1], padding[0], padding[0]))
     windows = windows.unfold(2, weight.shape[2], stride[0]).unfold(3, weight.shape[3], stride[1]).movedim(1, 3)
     if not weight.is_contiguous():
@@ -59,11 +72,16 @@ def convolve_fp32(
     return linear_fp32(windows.flatten(3), weight.flatten(1), bias).movedim(-1, 1)
 
 
-def _widened(layer: Callable[[Tensor, Tensor | None], Tensor], weight: Tensor, bias: Tensor | None, dim: int) -> Tensor:
-    """The layer's outputs lie along `dim`."""
-    outputs = len(weight) if weight.dtype == torch.float32 else 16 * max(1, BLOCK_WEIGHTS // 16 // weight[0].numel())
-    spans = (slice(first, first + outputs) for first in range(0, len(weight), outputs))
-    blocks = [layer(weight[span].float(), None if bias is None else bias[span].float()) for span in spans]
+def _widened(layer: Callable[..., Tensor], x: Tensor, weight: Tensor, bias: Tensor | None, dim: int) -> Tensor:
+    """The layer's channels lie along `dim`."""
+    if weight.dtype == torch.float32:
+        return layer(x, weight, bias)
+    at_once = BLOCK_WEIGHTS * min(max(1, x.numel() // x.shape[dim] // BLOCK_PIXELS), MOST_BLOCKS)
+    outputs, blocks = 16 * max(1, at_once // 16 // weight[0].numel()), []
+    for span in (slice(first, first + outputs) for first in range(0, len(weight), outputs)):
+        part = weight[span]
+        wide = _room.block.resize_(part.numel()).as_strided(part.shape, part.stride()).copy_(part)
+        blocks.append(layer(x, wide, None if bias is None else bias[span].float()))
     return torch.cat(blocks, dim) if blocks[1:] else blocks[0]
 
 

@@ -104,7 +104,7 @@ def test_a_convolution_of_few_pixels_is_the_same_as_a_matrix_product(monkeypatch
 
 @pytest.mark.parametrize("side", [2, 12])
 def test_weights_in_fp16_are_widened_a_block_at_a_time(monkeypatch, side):
-    monkeypatch.setattr(kernels, "BLOCK_WEIGHTS", 32 * 45)
+    monkeypatch.setattr(kernels, "BLOCK_WEIGHTS", 16 * 45)
     x, weight, bias = seeded(2, 5, side, side), seeded(70, 5, 3, 3).half(), seeded(70).half()
     found = kernels.convolve_fp32(x, weight, bias, (1, 1), (1, 1))
     torch.testing.assert_close(found, F.conv2d(x, weight.float(), bias.float(), padding=1))
