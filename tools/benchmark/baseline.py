@@ -7,7 +7,7 @@ from dgpst.diffusion import ddim
 from dgpst.diffusion.latent_init import initial_latent
 from dgpst.diffusion.warp import Side, warp
 from dgpst.diffusion.wavelet import haar_hint
-from dgpst.settings import DEFAULTS
+from dgpst.settings import DEFAULTS, Settings
 from dgpst.standalone.networks import Networks
 
 
@@ -21,10 +21,10 @@ def features(networks: Networks, latent: Tensor, text: Tensor, hidden: Tensor) -
 
 
 @torch.inference_mode()
-def generate(networks: Networks, content: Tensor, reference: Tensor) -> Tensor:
-    """65 UNet passes, 2 feature passes, 29 ControlNet passes, 12 CLIP passes, 4 encodes and a decode."""
+def generate(networks: Networks, content: Tensor, reference: Tensor, steps: Settings) -> Tensor:
+    """At the default steps: 65 UNet, 2 feature, 29 ControlNet and 12 CLIP passes, 4 encodes and a decode."""
     text = networks.text(DEFAULTS.prompt)
-    schedule = ddim.Schedule.build(networks.sigmas, DEFAULTS.inversion_steps, DEFAULTS.sampling_steps, "authors")
+    schedule = ddim.Schedule.build(networks.sigmas, steps.inversion_steps, steps.sampling_steps, "authors")
 
     def clip_hidden(image: Tensor, passes: int) -> Tensor:
         # Their code also encodes blank pictures, and pictures whose tokens it then drops.

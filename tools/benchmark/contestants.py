@@ -13,6 +13,8 @@ import comfyui
 import torch
 from meter import Meter
 
+from dgpst import Settings
+
 NODE_STAGES = {
     "DGPST_SemanticWarp": "warp with its encodes",
     "VAEEncode": "encode",
@@ -47,7 +49,7 @@ class Result:
     pictures: list[Path]
 
 
-def command(jobs: list[Job], models: Models, preset: str | None, folder: Path) -> Iterator[Result]:
+def command(jobs: list[Job], models: Models, preset: str | None, steps: Settings, folder: Path) -> Iterator[Result]:
     """`dgpst transfer` on two folders. Without a preset, the baseline on the same."""
     pairs = [(content, job.reference) for job in jobs for content in job.contents]
     for side, pictures in zip(("contents", "references"), zip(*pairs, strict=True), strict=True):
@@ -57,13 +59,9 @@ def command(jobs: list[Job], models: Models, preset: str | None, folder: Path) -
     arguments = ["transfer", folder / "contents", folder / "references", "-o", folder / "out", "--engine", "diffusion"]
     arguments += ["--raw", "--size", "0", "--preset", preset or "faithful"]
     arguments += [f"--{name.replace('_', '-')}={path}" for name, path in vars(models).items() if path]
-    script, meter = Path(__file__).with_name("timed_child.py"), Meter()
-    with (
-        (folder / "log").open("w") as log,
-        subprocess.Popen(
-            [sys.executable, script, "ours" if preset else "baseline", *arguments], stdout=subprocess.PIPE, stderr=log
-        ) as child,
-    ):
+    runner = ["ours" if preset else "baseline", str(steps.inversion_steps), str(steps.sampling_steps)]
+    line, meter = [sys.executable, Path(__file__).with_name("timed_child.py"), *runner, *arguments], Meter()
+    with (folder / "log").open("w") as log, subprocess.Popen(line, stdout=subprocess.PIPE, stderr=log) as child:
         meter.watch(child.pid)
         reports = (json.loads(line) for line in child.stdout or () if line.startswith(b"{"))
         for job in jobs:
@@ -75,7 +73,7 @@ def command(jobs: list[Job], models: Models, preset: str | None, folder: Path) -
             yield Result(seconds, dict(stages), peak, [Path(report["file"]) for report in done])
 
 
-def graph(jobs: list[Job], models: Models, preset: str | None, folder: Path) -> Iterator[Result]:
+def graph(jobs: list[Job], models: Models, preset: str | None, steps: Settings, folder: Path) -> Iterator[Result]:
     """The dgpst_paper workflow on ComfyUI's server, with no flag that bears on speed."""
     clip = models.clip_vision / "model.safetensors" if models.clip_vision.is_dir() else models.clip_vision
     links = {
@@ -89,6 +87,7 @@ def graph(jobs: list[Job], models: Models, preset: str | None, folder: Path) -> 
         (folder / name).symlink_to(source.resolve())
     shutil.copytree(jobs[0].reference.parent, folder / "input")
     chosen = {"ckpt_name": models.checkpoint.name, "clip_name": clip.name, "weights": "weights", "preset": preset}
+    chosen |= {"inversion_steps": steps.inversion_steps, "Sampling steps.value": steps.sampling_steps}
     on_cpu, meter = not (torch.cuda.is_available() or torch.backends.mps.is_available()), Meter()
     installation = comfyui.COMFYUI
     assert installation

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 
@@ -16,12 +17,15 @@ from safetensors.torch import load_file
 from table import header, row
 from torch import Tensor
 
-from dgpst import read_picture, write_picture
+from dgpst import Settings, read_picture, write_picture
 from dgpst.imaging.images import resize
+from dgpst.settings import DEFAULTS
 
 ORACLE = ROOT / "tests/oracle"
 ORACLE_JOB, LEAST_ORACLE_DB = "oracle", 35
-BASELINE = "baseline"
+BASELINE, FAITHFUL = "baseline", "command:faithful"
+SHORT = Settings(inversion_steps=3, sampling_steps=7)
+"""A fifth of the network calls, each of which costs the same as in a whole run."""
 RUNNERS = {BASELINE: (contestants.command, None)} | {
     f"{host.__name__}:{preset}": (host, preset)
     for host in (contestants.command, contestants.graph)
@@ -39,6 +43,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--more-sizes", nargs="+", default=[], metavar="N|WxH", help="for the baseline and the faithful command alone"
     )
+    parser.add_argument(
+        "--short-sizes", nargs="+", default=[], metavar="N|WxH", help="as --more-sizes, with a fifth of the steps"
+    )
     parser.add_argument("--only", nargs="+", choices=list(RUNNERS), default=list(RUNNERS))
     parser.add_argument("--pairs-only", action="store_true", help="warm up on the oracle's pair; no other extra runs")
 
@@ -54,30 +61,49 @@ def standins(folder: Path) -> Models:
     return Models(*(weights / name for name in files), sd_config=config)
 
 
-def plan(content: Tensor, reference: Tensor, given: argparse.Namespace, folder: Path) -> list[Job]:
-    numbers = count()
+class Pairs:
+    """Makes jobs. Each picture is cropped a little more than the last, so that no cache has seen it."""
 
-    def fresh(image: Tensor, size: str) -> Path:
-        """Each is cropped a little more than the last, so that no cache has seen it."""
-        number, (width, _, height) = next(numbers), size.partition("x")
-        path = folder / f"{number}.png"
+    def __init__(self, content: Tensor, reference: Tensor, folder: Path) -> None:
+        self.content, self.reference, self.folder, self._numbers = content, reference, folder, count()
+        folder.mkdir()
+
+    def fresh(self, image: Tensor, size: str) -> Path:
+        number, (width, _, height) = next(self._numbers), size.partition("x")
+        path = self.folder / f"{number}.png"
         write_picture(path, resize(image[..., number:, number:], (int(height or width), int(width))))
         return path
 
-    def pair(name: str, size: str, contents: int = 1) -> Job:
-        return Job(name, [fresh(content, size) for _ in range(contents)], fresh(reference, size))
+    def job(self, name: str, size: str, contents: int = 1) -> Job:
+        return Job(name, [self.fresh(self.content, size) for _ in range(contents)], self.fresh(self.reference, size))
 
-    # A GPU records its kernels on the first pair of each size, so there the second counts.
-    jobs = [
-        pair(size, size) for size in (*given.sizes, *given.more_sizes) for _ in range(1 + torch.cuda.is_available())
-    ]
-    ours, theirs = (Path(shutil.copy(ORACLE / f"case/{name}.png", folder)) for name in ("content", "reference"))
+    def warm(self, sizes: list[str], suffix: str = "") -> list[Job]:
+        """A GPU records its kernels on the first pair of each size, so there the second counts."""
+        return [self.job(size + suffix, size) for size in sizes for _ in range(1 + torch.cuda.is_available())]
+
+
+def plan(pairs: Pairs, given: argparse.Namespace) -> list[Job]:
+    jobs = pairs.warm([*given.sizes, *given.more_sizes])
+    ours, theirs = (Path(shutil.copy(ORACLE / f"case/{name}.png", pairs.folder)) for name in ("content", "reference"))
     if given.pairs_only:
         return [Job(ORACLE_JOB, [ours], theirs), *jobs]
     first, after = given.sizes[0], 1 + torch.cuda.is_available()
-    extra = Job(f"{first}, new reference", jobs[after - 1].contents, fresh(reference, first))
-    jobs[after:after] = [extra, pair(f"{first}, batch of 2", first, 2)]
-    return [pair(f"{first}, cold", first), *jobs, Job(ORACLE_JOB, [ours], theirs)]
+    extra = Job(f"{first}, new reference", jobs[after - 1].contents, pairs.fresh(pairs.reference, first))
+    jobs[after:after] = [extra, pairs.job(f"{first}, batch of 2", first, 2)]
+    return [pairs.job(f"{first}, cold", first), *jobs, Job(ORACLE_JOB, [ours], theirs)]
+
+
+def rounds(pairs: Pairs, given: argparse.Namespace) -> Iterator[tuple[str, list[Job], Settings]]:
+    """Each is one process: its runner's name, its jobs and their steps."""
+    jobs = plan(pairs, given)
+    for name in RUNNERS:
+        own = [job for job in jobs if name != BASELINE or "," not in job.name or job is jobs[0]]
+        if name not in (BASELINE, FAITHFUL):
+            own = [job for job in own if job.name in given.sizes or job.name not in given.more_sizes]
+        yield name, own, DEFAULTS
+    if given.short_sizes:
+        jobs = [pairs.job("64 short, cold", "64"), *pairs.warm(given.short_sizes, " short")]
+        yield from ((name, jobs, SHORT) for name in (BASELINE, FAITHFUL))
 
 
 def psnr(found: Path, expected: Tensor) -> float:
@@ -105,19 +131,16 @@ def run(content: Tensor, reference: Tensor, given: argparse.Namespace) -> None:
             sys.exit("Give --checkpoint, --clip-vision and --weights together, or none of them.")
         models = Models(*own, given.sd_config) if all(own) else standins(folder)
         oracle = None if all(own) else load_file(ORACLE / "case/small.safetensors")["image"]
-        (folder / "pictures").mkdir()
-        jobs, base, passed = plan(content, reference, given, folder / "pictures"), {}, True
+        base, passed = {}, True
         header("run", "job", "seconds", "ratio", "dB", "peak GB", "stages, seconds")
-        for name, (host, preset) in RUNNERS.items():
+        for name, own_jobs, steps in rounds(Pairs(content, reference, folder / "pictures"), given):
+            host, preset = RUNNERS[name]
             if name not in given.only:
                 continue
             if host is contestants.graph and not (COMFYUI and models.checkpoint.is_file()):
                 print(f"{name} is left out: it needs COMFYUI_PATH and a single-file checkpoint.", file=sys.stderr)
                 continue
-            own_jobs = [job for job in jobs if preset or "," not in job.name or job is jobs[0]]
-            if name not in (BASELINE, "command:faithful"):
-                own_jobs = [job for job in own_jobs if job.name in given.sizes or job.name not in given.more_sizes]
-            results = host(own_jobs, models, preset, Path(tempfile.mkdtemp(dir=folder)))
+            results = host(own_jobs, models, preset, steps, Path(tempfile.mkdtemp(dir=folder)))
             for job, following, result in zip(own_jobs, [*own_jobs[1:], None], results, strict=True):
                 if name == BASELINE:
                     base[job.name] = result

@@ -4,12 +4,15 @@ import json
 import sys
 import time
 from collections import Counter
+from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import baseline
 import torch
 
-from dgpst import cli, read_picture
+from dgpst import Settings, cli, read_picture
+from dgpst.cli import transfer
 from dgpst.cli.arguments import parser
 from dgpst.diffusion import ddim
 from dgpst.files.jobs import Job
@@ -57,13 +60,14 @@ def write_and_report(job: Job, *arguments: Any, write: Any = Job.write) -> None:
         torch.cuda.reset_peak_memory_stats()
 
 
-def run_baseline(arguments: list[str]) -> int:
+def run_baseline(arguments: list[str], steps: Settings) -> int:
     given, device = parser().parse_args(arguments), best_device()
     networks = load_networks(given.checkpoint, given.clip_vision, given.weights, given.sd_config, device, "fp32")
     networks.to(device)
     for content in sorted(given.content.iterdir()):
-        pair = (read_picture(path).pixels.to(device) for path in (content, given.reference / content.name))
-        write_and_report(Job(content, None, given.out / content.name, "picture"), baseline.generate(networks, *pair))
+        ours, theirs = (read_picture(path).pixels.to(device) for path in (content, given.reference / content.name))
+        result = baseline.generate(networks, ours, theirs, steps)
+        write_and_report(Job(content, None, given.out / content.name, "picture"), result)
     return 0
 
 
@@ -71,4 +75,8 @@ if __name__ == "__main__":
     for entry in STAGES:
         time_as(*entry)
     Job.write = write_and_report  # pyright: ignore[reportAttributeAccessIssue]
-    sys.exit((run_baseline if sys.argv[1] == "baseline" else cli.main)(sys.argv[2:]))
+    runner, inversion_steps, sampling_steps, *arguments = sys.argv[1:]
+    # The command has no options for the steps.
+    settings = partial(Settings, inversion_steps=int(inversion_steps), sampling_steps=int(sampling_steps))
+    with patch.object(transfer, "Settings", settings):
+        sys.exit(run_baseline(arguments, settings()) if runner == "baseline" else cli.main(arguments))
