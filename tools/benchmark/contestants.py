@@ -6,12 +6,12 @@ import subprocess
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import comfyui
 import torch
-from meter import Meter
+from pace import PacedMeter, Reading
 
 from dgpst import Settings
 
@@ -42,10 +42,8 @@ class Job:
 
 @dataclass(frozen=True)
 class Result:
-    seconds: float
-    stages: dict[str, float]
-    peak_bytes: int
-    """The process's resident memory, or the GPU's if there is one. For a graph on a GPU, it is read at the end."""
+    reading: Reading
+    """The peak is the process's resident memory, or the GPU's. For a graph on a GPU, it is read at the end."""
     pictures: list[Path]
 
 
@@ -60,17 +58,16 @@ def command(jobs: list[Job], models: Models, preset: str | None, steps: Settings
     arguments += ["--raw", "--size", "0", "--preset", preset or "faithful"]
     arguments += [f"--{name.replace('_', '-')}={path}" for name, path in vars(models).items() if path]
     runner = ["ours" if preset else "baseline", str(steps.inversion_steps), str(steps.sampling_steps)]
-    line, meter = [sys.executable, Path(__file__).with_name("timed_child.py"), *runner, *arguments], Meter()
+    line, meter = [sys.executable, Path(__file__).with_name("timed_child.py"), *runner, *arguments], PacedMeter()
     with (folder / "log").open("w") as log, subprocess.Popen(line, stdout=subprocess.PIPE, stderr=log) as child:
         meter.watch(child.pid)
         reports = (json.loads(line) for line in child.stdout or () if line.startswith(b"{"))
         for job in jobs:
             if len(done := [report for _, report in zip(job.contents, reports, strict=False)]) < len(job.contents):
                 raise RuntimeError((folder / "log").read_text())
-            seconds, peak = meter.read()
-            stages = sum((Counter(report["stages"]) for report in done), Counter())
-            peak = max(report["on_gpu"] for report in done) or peak
-            yield Result(seconds, dict(stages), peak, [Path(report["file"]) for report in done])
+            reading = meter.read(dict(sum((Counter(report["stages"]) for report in done), Counter())))
+            peak = max(report["on_gpu"] for report in done) or reading.peak_bytes
+            yield Result(replace(reading, peak_bytes=peak), [Path(report["file"]) for report in done])
 
 
 def graph(jobs: list[Job], models: Models, preset: str | None, steps: Settings, folder: Path) -> Iterator[Result]:
@@ -88,7 +85,7 @@ def graph(jobs: list[Job], models: Models, preset: str | None, steps: Settings, 
     shutil.copytree(jobs[0].reference.parent, folder / "input")
     chosen = {"ckpt_name": models.checkpoint.name, "clip_name": clip.name, "weights": "weights", "preset": preset}
     chosen |= {"inversion_steps": steps.inversion_steps, "Sampling steps.value": steps.sampling_steps}
-    on_cpu, meter = not (torch.cuda.is_available() or torch.backends.mps.is_available()), Meter()
+    on_cpu, meter = not (torch.cuda.is_available() or torch.backends.mps.is_available()), PacedMeter()
     installation = comfyui.COMFYUI
     assert installation
     with comfyui.serving(installation, folder, *["--cpu"] * on_cpu) as (address, pid):
@@ -98,12 +95,11 @@ def graph(jobs: list[Job], models: Models, preset: str | None, steps: Settings, 
             prompt = comfyui.prompt_of(comfyui.ROOT / "workflows/dgpst_paper.json", chosen | pictures)
             _batch(prompt, job.contents)
             nodes, saved = comfyui.queue(address, prompt)
-            seconds, peak = meter.read()
+            reading = meter.read({stage: nodes[kind] for kind, stage in NODE_STAGES.items() if kind in nodes})
             if torch.cuda.is_available():
                 card = comfyui.get(address, "system_stats")["devices"][0]
-                peak = card["vram_total"] - card["vram_free"] + card["torch_vram_free"]
-            stages = {stage: nodes[kind] for kind, stage in NODE_STAGES.items() if kind in nodes}
-            yield Result(seconds, stages, peak, [folder / "output" / name for name in saved])
+                reading = replace(reading, peak_bytes=card["vram_total"] - card["vram_free"] + card["torch_vram_free"])
+            yield Result(reading, [folder / "output" / name for name in saved])
 
 
 def _batch(prompt: comfyui.Prompt, contents: list[Path]) -> None:

@@ -114,13 +114,23 @@ def report(name: str, job: Job, result: Result, base: dict[str, Result], oracle:
     """Prints a row. False if a faithful result fails the oracle."""
     # The baseline keeps nothing between pairs, so its time for one serves the rows that it does not run.
     beside = base.get(job.name) or base.get(job.name.partition(",")[0])
-    ratio = f"{beside.seconds * len(job.contents) / result.seconds:.2f}" if beside else ""
+    read = result.reading
+    ratio = f"{beside.reading.units * len(job.contents) / read.units:.2f}" if beside else ""
     expected = read_picture(base[job.name].pictures[0]).pixels if job.name in base and name != BASELINE else None
     expected = oracle if job.name == ORACLE_JOB and oracle is not None else expected
     decibels = None if expected is None else psnr(result.pictures[0], expected)
-    stages = ", ".join(f"{stage} {seconds:.3g}" for stage, seconds in result.stages.items())
+    stages = ", ".join(f"{stage} {seconds:.3g}" for stage, seconds in read.stages.items())
     quality = "" if decibels is None else f"{decibels:.1f}"
-    row(name, job.name, f"{result.seconds:.3g}", ratio, quality, f"{result.peak_bytes / 1e9:.2f}", stages)
+    row(
+        name,
+        job.name,
+        f"{read.seconds:.4g}",
+        f"{read.unit:.3g}",
+        ratio,
+        quality,
+        f"{read.peak_bytes / 1e9:.2f}",
+        stages,
+    )
     return decibels is None or expected is not oracle or name.endswith("fast") or decibels >= LEAST_ORACLE_DB
 
 
@@ -132,7 +142,7 @@ def run(content: Tensor, reference: Tensor, given: argparse.Namespace) -> None:
         models = Models(*own, given.sd_config) if all(own) else standins(folder)
         oracle = None if all(own) else load_file(ORACLE / "case/small.safetensors")["image"]
         base, passed = {}, True
-        header("run", "job", "seconds", "ratio", "dB", "peak GB", "stages, seconds")
+        header("run", "job", "seconds", "a unit", "ratio in units", "dB", "peak GB", "stages, seconds")
         for name, own_jobs, steps in rounds(Pairs(content, reference, folder / "pictures"), given):
             host, preset = RUNNERS[name]
             if name not in given.only:

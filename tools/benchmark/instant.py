@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from inputs import LARGE, SMALL, fresh, shoot
 from meter import in_turn, seconds
+from pace import unit_of_work
 from peers import transfer_color
 from table import header, row
 from torch import Tensor
@@ -16,19 +17,13 @@ from torch import Tensor
 from dgpst import InstantEngine, read_picture, style_folder
 from dgpst.files.video import Video
 from dgpst.instant.transfer import Transfer
-from dgpst.models.devices import best_device
-from dgpst.settings import DINOV2
 
 ROUNDS, PICTURES = 5, 6
 
 
 @torch.inference_mode()
 def run(content: Tensor, reference: Tensor, videos: list[Path], folder: Path) -> None:
-    from transformers import Dinov2Model
-
-    plain: Any = Dinov2Model.from_pretrained(DINOV2)
-    unit = partial(plain.to(best_device()), torch.rand(1, 3, 518, 518, device=best_device()))
-    finder, reference = InstantEngine.load().finder, fresh(reference, SMALL)
+    unit, finder, reference = unit_of_work(), InstantEngine.load().finder, fresh(reference, SMALL)
 
     def anew(image: Tensor, **options: Any) -> Callable[[], object]:
         return lambda: InstantEngine(finder).transfer(image, reference, **options)
@@ -43,7 +38,6 @@ def run(content: Tensor, reference: Tensor, videos: list[Path], folder: Path) ->
         ready.engine = InstantEngine(finder)
         ready.styled(frames, steady=True)
 
-    unit()
     ready.styled(content)
     header("warm", "seconds", "a unit", "units")
     timed("512 px pair", anew(fresh(content, SMALL)))
