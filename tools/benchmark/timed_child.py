@@ -30,6 +30,7 @@ STAGES = [
     (Networks, "decode", "decode"),
 ]
 seconds: dict[str, float] = Counter()  # pyright: ignore[reportAssignmentType]
+running: set[str] = set()
 
 
 def now() -> float:
@@ -42,10 +43,14 @@ def time_as(owner: Any, name: str, stage: str) -> None:
     function = getattr(owner, name)
 
     def timed(*arguments: Any, **options: Any) -> Any:
-        before, start = seconds[stage], now()
-        result = function(*arguments, **options)
-        # Assigned, not added, so that a stage that calls itself counts once.
-        seconds[stage] = before + now() - start
+        # A stage that calls itself counts once.
+        if stage in running:
+            return function(*arguments, **options)
+        running.add(stage)
+        start, result = now(), function(*arguments, **options)
+        took = now() - start
+        seconds[stage] += took
+        running.remove(stage)
         return result
 
     setattr(owner, name, timed)
