@@ -14,8 +14,8 @@ BLOCK_SCORES = 1 << 21
 """How many attention scores are held at once: few enough to stay in the CPU's cache."""
 FEWEST_BLOCKED_KEYS = 256
 BLOCK_WEIGHTS, BLOCK_PIXELS, MOST_BLOCKS = 1 << 20, 64, 8
-"""Weights in fp16 are widened one block at once for so many pixels. On few pixels they must stay in the CPU's cache;
-on many, it is going over the layer's input again that costs."""
+"""How many fp16 weights are widened at once: a block for every 64 pixels of the input. With few pixels they must fit
+the CPU's cache. With many, each further pass over the input costs more."""
 
 
 class _Room(threading.local):
