@@ -1,5 +1,7 @@
 """The fast preset on a denoiser with a known solution, and the CPU kernels."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -108,3 +110,10 @@ def test_weights_in_fp16_are_widened_a_block_at_a_time(monkeypatch, side):
     x, weight, bias = seeded(2, 5, side, side), seeded(70, 5, 3, 3).half(), seeded(70).half()
     found = kernels.convolve_fp32(x, weight, bias, (1, 1), (1, 1))
     torch.testing.assert_close(found, F.conv2d(x, weight.float(), bias.float(), padding=1))
+
+
+def test_threads_widen_their_weights_each_in_its_own_place():
+    x, weights = seeded(8, 512), [seeded(512, 512, seed=seed).half() for seed in range(4)] * 50
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda weight: kernels.linear_fp32(x, weight, None), weights))
+    torch.testing.assert_close(found, [F.linear(x, weight.float()) for weight in weights])
